@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cpvip/cpvip/cluster/internal/gossip"
+	"github.com/cpvip/cpvip/internal/cluster/gossip"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cpvip/cpvip/cluster/internal/gossip"
+	"github.com/cpvip/cpvip/internal/cluster/gossip"
 )
 
 const tellTimeout = time.Second

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 
-	"github.com/cpvip/cpvip/cluster/internal/gossip"
+	"github.com/cpvip/cpvip/internal/cluster/gossip"
 )
 
 // handler is a Node as gossip sees it.

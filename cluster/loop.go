@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cpvip/cpvip/cluster/internal/election"
-	"github.com/cpvip/cpvip/cluster/internal/gossip"
+	"github.com/cpvip/cpvip/internal/cluster/election"
+	"github.com/cpvip/cpvip/internal/cluster/gossip"
 )
 
 const inputBacklog = 256

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cpvip/cpvip/cluster/internal/gossip"
+	"github.com/cpvip/cpvip/internal/cluster/gossip"
 )
 
 const (

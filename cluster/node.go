@@ -20,8 +20,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/cpvip/cpvip/cluster/internal/election"
-	"github.com/cpvip/cpvip/cluster/internal/gossip"
+	"github.com/cpvip/cpvip/internal/cluster/election"
+	"github.com/cpvip/cpvip/internal/cluster/gossip"
 )
 
 // Options are fixed for the life of a Node, apart from its Settings.

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/cpvip/cpvip/cluster"
+	"github.com/cpvip/cpvip/internal/cluster/gossip"
 	"github.com/cpvip/cpvip/test/lab"
 )
 
@@ -64,23 +65,23 @@ func startNode(t *testing.T, number byte, port uint16) *cluster.Node {
 	return node
 }
 
-func TestExamineJoinsNothing(t *testing.T) {
+func TestAVisitJoinsNothing(t *testing.T) {
 	node, peer := startNode(t, 1, 7650), netip.AddrPortFrom(address(1), 7650)
-	got, err := cluster.Examine(peer, theVIP, secrets)
-	if want := (cluster.Examination{UDP: true, Name: "a", Version: "1", ConfigHash: "9f2c"}); got != want || err != nil {
+	got, err := gossip.PayVisit(peer, theVIP, secrets)
+	if meta := got.Meta; err != nil || got.JoinErr != nil || !got.Pinged || meta.Name != "a" || meta.Release != "1" || meta.ConfigHash != "9f2c" || meta.Holding {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	if seen := node.Snapshot(); len(seen.Members) != 1 || len(seen.Dropped) > 0 {
 		t.Errorf("the visit left a trace: %+v", seen)
 	}
-	for want, examine := range map[error]func() (cluster.Examination, error){
-		cluster.ErrWrongSecret:  func() (cluster.Examination, error) { return cluster.Examine(peer, theVIP, []string{"another"}) },
-		cluster.ErrOtherCluster: func() (cluster.Examination, error) { return cluster.Examine(peer, address(101), secrets) },
-		cluster.ErrNotListening: func() (cluster.Examination, error) {
-			return cluster.Examine(netip.AddrPortFrom(address(2), 7650), theVIP, secrets)
+	for want, visit := range map[error]func() (gossip.Visit, error){
+		gossip.ErrWrongSecret:  func() (gossip.Visit, error) { return gossip.PayVisit(peer, theVIP, []string{"another"}) },
+		gossip.ErrOtherCluster: func() (gossip.Visit, error) { return gossip.PayVisit(peer, address(101), secrets) },
+		gossip.ErrNotListening: func() (gossip.Visit, error) {
+			return gossip.PayVisit(netip.AddrPortFrom(address(2), 7650), theVIP, secrets)
 		},
 	} {
-		if got, err := examine(); !errors.Is(got.TCP, want) || got.UDP || err != nil {
+		if got, err := visit(); !errors.Is(got.JoinErr, want) || got.Pinged || err != nil {
 			t.Errorf("got %+v, %v; want %v", got, err, want)
 		}
 	}
@@ -96,7 +97,7 @@ func TestOneHostCannotShutTheMembersOut(t *testing.T) {
 		}
 		t.Cleanup(func() { _ = conn.Close() })
 	}
-	if got, err := cluster.Examine(peer, theVIP, secrets); got.TCP != nil || err != nil || node.Snapshot().Dropped["overload"] == 0 {
+	if got, err := gossip.PayVisit(peer, theVIP, secrets); got.JoinErr != nil || err != nil || node.Snapshot().Dropped["overload"] == 0 {
 		t.Errorf("got %+v, %v, with %v dropped", got, err, node.Snapshot().Dropped)
 	}
 }

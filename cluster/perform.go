@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cpvip/cpvip/cluster/internal/election"
-	"github.com/cpvip/cpvip/cluster/internal/gossip"
+	"github.com/cpvip/cpvip/internal/cluster/election"
+	"github.com/cpvip/cpvip/internal/cluster/gossip"
 )
 
 // connectTimeout ends a connect before its SYN is sent again, and before the next check.

@@ -7,7 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cpvip/cpvip/cluster/internal/election"
+	"github.com/cpvip/cpvip/internal/cluster/election"
+	"github.com/cpvip/cpvip/internal/cluster/gossip"
 )
 
 // Problem is something that an operator should mend. Its code is stable:
@@ -67,7 +68,7 @@ func (d *diagnosis) checkSeat() {
 	if i := slices.IndexFunc(d.entries, d.hasAnswered); i >= 0 {
 		owner := d.entries[i]
 		user += ", which is " + describe(owner) + ","
-		if !owner.alive && errors.Is(owner.joinErr, ErrNoAnswer) {
+		if !owner.alive && errors.Is(owner.joinErr, gossip.ErrNoAnswer) {
 			d.addf("gossip-blocked", "%s answers ARP for the VIP, but not gossip; allow TCP and UDP port %d between the nodes", describe(owner), port)
 		}
 	}
@@ -111,14 +112,14 @@ func (d *diagnosis) checkMissing() {
 		switch {
 		case e.alive:
 			continue
-		case undecryptable || errors.Is(e.joinErr, ErrWrongSecret):
+		case undecryptable || errors.Is(e.joinErr, gossip.ErrWrongSecret):
 			d.addf("wrong-secret", wrongSecret, describe(e))
 			continue
 		case !e.address.IsValid():
 			cause = "its name does not resolve; correct it in `peers`, or in DNS"
-		case errors.Is(e.joinErr, ErrNotListening):
+		case errors.Is(e.joinErr, gossip.ErrNotListening):
 			cause = fmt.Sprintf("nothing listens on its port %d; start cpvip there", d.node.options.Port)
-		case errors.Is(e.joinErr, ErrOtherCluster):
+		case errors.Is(e.joinErr, gossip.ErrOtherCluster):
 			cause = "it belongs to a cluster with another first VIP, or is not cpvip; correct `peers`"
 		default:
 			cause = fmt.Sprintf("it is down, or gossip is blocked; start it, or allow TCP and UDP port %d between the nodes", d.node.options.Port)

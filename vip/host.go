@@ -18,7 +18,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/cpvip/cpvip/vip/internal/neighbor"
+	"github.com/cpvip/cpvip/internal/vip/neighbor"
 )
 
 // Options say which addresses a Host keeps, and where.

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cpvip/cpvip/vip/internal/steer"
+	"github.com/cpvip/cpvip/internal/vip/steer"
 )
 
 // Method is how the kernel is told to deliver a VIP's ports elsewhere.

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cpvip/cpvip/vip/internal/packet"
+	"github.com/cpvip/cpvip/internal/vip/packet"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 
-	"github.com/cpvip/cpvip/vip/internal/neighbor"
+	"github.com/cpvip/cpvip/internal/vip/neighbor"
 )
 
 // Sighting is an ARP or NDP frame about a VIP, from another host.

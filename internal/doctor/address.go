@@ -27,7 +27,7 @@ func (x *exam) findHeld() bool {
 	// A holder that is not among the peers still answers on the VIP's gossip port.
 	atVIP := make(chan peer, 1)
 	go func() { atVIP <- x.visitPeer(x.Config.VIPs[0]) }()
-	return slices.ContainsFunc(x.peers(), func(p peer) bool { return p.Holding }) || (<-atVIP).Holding
+	return slices.ContainsFunc(x.peers(), func(p peer) bool { return p.Meta.Holding }) || (<-atVIP).Meta.Holding
 }
 
 func (x *exam) checkAddress(context.Context) []Finding {

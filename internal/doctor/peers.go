@@ -7,7 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/cpvip/cpvip/cluster"
+	"github.com/cpvip/cpvip/internal/cluster/gossip"
 )
 
 // nodes lists the peers of the config, and the members that joined without being listed.
@@ -26,7 +26,7 @@ func (x *exam) nodes() []string {
 
 // peer is what another node's gossip port showed.
 type peer struct {
-	cluster.Examination
+	gossip.Visit
 	address netip.Addr
 	// unvisited is the finding that kept it from being visited, if any.
 	unvisited []Finding
@@ -53,11 +53,11 @@ func (x *exam) visitPeer(address netip.Addr) peer {
 	for i, secret := range x.Secrets {
 		secrets[i] = string(secret)
 	}
-	seen, err := cluster.Examine(netip.AddrPortFrom(address, x.Config.GossipPort), x.Config.VIPs[0], secrets)
+	seen, err := gossip.PayVisit(netip.AddrPortFrom(address, x.Config.GossipPort), x.Config.VIPs[0], secrets)
 	if err != nil {
 		return peer{unvisited: unchecked("peer "+address.String(), err)}
 	}
-	return peer{Examination: seen, address: address}
+	return peer{Visit: seen, address: address}
 }
 
 func (x *exam) checkPeers(context.Context) []Finding {
@@ -76,34 +76,34 @@ func (x *exam) judgePeer(p peer) []Finding {
 	switch {
 	case p.unvisited != nil:
 		return p.unvisited
-	case p.TCP != nil && p.UDP:
+	case p.JoinErr != nil && p.Pinged:
 		return []Finding{found("gossip-blocked", "peer %s answers on UDP port %d, and not on TCP", p.address, port).mendedBy("%s", open("TCP"))}
-	case errors.Is(p.TCP, cluster.ErrNotListening):
+	case errors.Is(p.JoinErr, gossip.ErrNotListening):
 		finding := found("member-missing", "peer %s is up, and refuses connections to port %d", p.address, port).
 			mendedBy("Start cpvip there, or remove it from 'peers'. If it does run, a firewall rejects the port.")
 		if !x.daemon().running() {
 			finding = finding.as(Note) // Before a rollout, that is so of every node.
 		}
 		return []Finding{finding}
-	case errors.Is(p.TCP, cluster.ErrWrongSecret):
+	case errors.Is(p.JoinErr, gossip.ErrWrongSecret):
 		return []Finding{found("wrong-secret", "peer %s does not accept this node's secret", p.address)}
-	case errors.Is(p.TCP, cluster.ErrOtherCluster):
+	case errors.Is(p.JoinErr, gossip.ErrOtherCluster):
 		return []Finding{found("member-missing", "what listens on port %d of peer %s has another first VIP, or is not cpvip", port, p.address).as(Failure).
 			mendedBy("Correct 'peers', or give that node this node's file.")}
-	case p.TCP != nil:
+	case p.JoinErr != nil:
 		return []Finding{found("gossip-blocked", "peer %s answers on neither TCP nor UDP port %d", p.address, port).
 			mendedBy("See that it is powered on and that this is its address. %s", open("TCP and UDP"))}
 	}
 
 	var findings []Finding
-	if !p.UDP {
+	if !p.Pinged {
 		findings = append(findings, found("gossip-blocked", "peer %s answers on TCP port %d, and not on UDP", p.address, port).mendedBy("%s", open("UDP")))
 	}
-	if p.Name == x.NodeName {
-		findings = append(findings, found("name-clash", "peer %s is also named %s", p.address, p.Name))
+	if p.Meta.Name == x.NodeName {
+		findings = append(findings, found("name-clash", "peer %s is also named %s", p.address, p.Meta.Name))
 	}
-	if hash := x.Config.Hash(); p.ConfigHash != hash {
-		findings = append(findings, found("config-differs", "peer %s (%s) runs config %s, and %s is %s", p.Name, p.address, p.ConfigHash, x.Config.Path, hash))
+	if hash := x.Config.Hash(); p.Meta.ConfigHash != hash {
+		findings = append(findings, found("config-differs", "peer %s (%s) runs config %s, and %s is %s", p.Meta.Name, p.address, p.Meta.ConfigHash, x.Config.Path, hash))
 	}
 	return findings
 }

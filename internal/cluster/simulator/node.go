@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/cpvip/cpvip/cluster/internal/election"
+	"github.com/cpvip/cpvip/internal/cluster/election"
 )
 
 // node is a host: a kernel that answers for its addresses, and perhaps a daemon.

@@ -114,6 +114,7 @@ func (s *Session) Republish() {
 var (
 	ErrNotListening = errors.New("nothing listens on its gossip port")
 	ErrWrongSecret  = errors.New("it has another secret")
+	// ErrOtherCluster means that the peer has another first VIP, or is another program.
 	ErrOtherCluster = errors.New("it closes the connection")
 	ErrNoAnswer     = errors.New("it does not answer")
 )

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/net/ipv6"
 	"golang.org/x/sys/unix"
 
-	"github.com/cpvip/cpvip/vip/internal/packet"
+	"github.com/cpvip/cpvip/internal/vip/packet"
 )
 
 const (

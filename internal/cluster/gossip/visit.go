@@ -16,7 +16,7 @@ type Visit struct {
 	// JoinErr is as from Session.Join. Without one, Meta is the member's own.
 	JoinErr error
 	Meta    Meta
-	// Pinged means that it answered a datagram.
+	// Pinged means that it answered a datagram, which also takes the right secret.
 	Pinged bool
 }
 
@@ -34,7 +34,8 @@ func (v *visitor) NotifyAlive(node *memberlist.Node) error {
 	return errors.New("only visiting")
 }
 
-// PayVisit asks a member about itself by TCP and by UDP, without joining.
+// PayVisit asks a member about itself by TCP and by UDP, without joining. It
+// needs no privileges, works beside a running node, and takes at most about five seconds.
 func PayVisit(member netip.AddrPort, vip netip.Addr, secrets []string) (Visit, error) {
 	route, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(member))
 	if err != nil {

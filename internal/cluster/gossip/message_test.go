@@ -15,7 +15,7 @@ import (
 
 	"github.com/hashicorp/memberlist"
 
-	"github.com/cpvip/cpvip/cluster/internal/election"
+	"github.com/cpvip/cpvip/internal/cluster/election"
 )
 
 var (

@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/memberlist"
 
-	"github.com/cpvip/cpvip/cluster/internal/election"
+	"github.com/cpvip/cpvip/internal/cluster/election"
 )
 
 // wireVersion is this release's. Later versions are read too, and fields that
