@@ -18,16 +18,10 @@ import (
 
 	"github.com/cpvip/cpvip/internal/admin"
 	"github.com/cpvip/cpvip/internal/admin/admintest"
+	"github.com/cpvip/cpvip/test/lab"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func wantError(t *testing.T, err error, phrase string) {
 	t.Helper()
@@ -38,7 +32,7 @@ func wantError(t *testing.T, err error, phrase string) {
 
 func leaveStaleSocket(t *testing.T, path string) {
 	t.Helper()
-	must(t, syscall.Mknod(path, syscall.S_IFSOCK|0o600, 0))
+	lab.Check(t, syscall.Mknod(path, syscall.S_IFSOCK|0o600, 0))
 }
 
 func TestSocketIsPrivateWhateverTheUmaskAndGoesWithTheDaemon(t *testing.T) {
@@ -46,7 +40,7 @@ func TestSocketIsPrivateWhateverTheUmaskAndGoesWithTheDaemon(t *testing.T) {
 	path := filepath.Join(filepath.Dir(admintest.SocketPath(t)), "run", "s")
 	stop := admintest.ServeSocket(t, path, admintest.NewDaemon())
 	info, err := os.Stat(path)
-	must(t, err)
+	lab.Check(t, err)
 	if info.Mode().Perm() != 0o600 {
 		t.Errorf("mode %v, want 0600", info.Mode())
 	}
@@ -83,20 +77,20 @@ func TestOneOfManyStartingDaemonsReplacesAStaleSocket(t *testing.T) {
 func TestALiveDaemonsSocketIsNeverDisturbed(t *testing.T) {
 	path := admintest.SocketPath(t)
 	old, err := admin.ListenControl(path, zap.NewNop())
-	must(t, err)
-	must(t, os.Remove(path))
+	lab.Check(t, err)
+	lab.Check(t, os.Remove(path))
 	admintest.ServeSocket(t, path, admintest.NewDaemon())
 
 	old.Close()
 	if _, err := admin.ListenControl(path, zap.NewNop()); !errors.Is(err, admin.ErrRunning) {
 		t.Errorf("a second daemon got %v", err)
 	}
-	must(t, admin.SocketClient(path).Live(t.Context()))
+	lab.Check(t, admin.SocketClient(path).Live(t.Context()))
 }
 
 func TestUnusableSocketPathsAreExplained(t *testing.T) {
 	path := admintest.SocketPath(t)
-	must(t, os.WriteFile(path, []byte("precious"), 0o600))
+	lab.Check(t, os.WriteFile(path, []byte("precious"), 0o600))
 	_, err := admin.ListenControl(path, zap.NewNop())
 	wantError(t, err, "not a socket")
 	if data, _ := os.ReadFile(path); string(data) != "precious" {
@@ -114,7 +108,7 @@ func TestUnusableSocketPathsAreExplained(t *testing.T) {
 func TestAFrozenDaemonIsReportedAsSuch(t *testing.T) {
 	path := admintest.SocketPath(t)
 	frozen, err := net.Listen("unix", path)
-	must(t, err)
+	lab.Check(t, err)
 	defer frozen.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()

@@ -24,6 +24,7 @@ import (
 	"github.com/cpvip/cpvip/internal/admin/admintest"
 	"github.com/cpvip/cpvip/internal/config"
 	"github.com/cpvip/cpvip/internal/status"
+	"github.com/cpvip/cpvip/test/lab"
 )
 
 var plainClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
@@ -32,12 +33,12 @@ var plainClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: tru
 func expectAnswer(t *testing.T, client *http.Client, method, url string, code int, phrases ...string) {
 	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(""))
-	must(t, err)
+	lab.Check(t, err)
 	resp, err := client.Do(req)
-	must(t, err)
+	lab.Check(t, err)
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	must(t, err)
+	lab.Check(t, err)
 	if resp.StatusCode != code {
 		t.Errorf("%s %s: %d, want %d", method, url, resp.StatusCode, code)
 	}
@@ -112,7 +113,7 @@ func TestIdleClientsNeitherPileUpNorShutOutAProbe(t *testing.T) {
 	var conns []net.Conn
 	for range clients {
 		conn, err := net.Dial("tcp", address)
-		must(t, err)
+		lab.Check(t, err)
 		defer conn.Close()
 		fmt.Fprint(conn, "GET /status HTTP/1.1\r\n")
 		conns = append(conns, conn)
@@ -121,7 +122,7 @@ func TestIdleClientsNeitherPileUpNorShutOutAProbe(t *testing.T) {
 	deadline := time.Now().Add(8 * time.Second)
 	expectAnswer(t, plainClient, http.MethodGet, "http://"+address+"/livez", http.StatusOK)
 	for i, conn := range conns[:clients-kept] {
-		must(t, conn.SetReadDeadline(deadline))
+		lab.Check(t, conn.SetReadDeadline(deadline))
 		if _, err := io.ReadAll(conn); errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Fatalf("connection %d of %d is still open", i, clients)
 		}
@@ -133,9 +134,9 @@ func TestWebConfigGivesTLSAndPasswordsButSparesTheProbes(t *testing.T) {
 	lender := httptest.NewTLSServer(nil)
 	defer lender.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
-	must(t, err)
+	lab.Check(t, err)
 	hash, err := bcrypt.GenerateFromPassword([]byte("sesame"), bcrypt.MinCost)
-	must(t, err)
+	lab.Check(t, err)
 	dir := t.TempDir()
 	for name, data := range map[string][]byte{
 		"crt":      pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}),
@@ -143,7 +144,7 @@ func TestWebConfigGivesTLSAndPasswordsButSparesTheProbes(t *testing.T) {
 		"tls.yml":  fmt.Appendf(nil, "tls_server_config: {cert_file: crt, key_file: key}\nbasic_auth_users: {ops: %q}", hash),
 		"auth.yml": fmt.Appendf(nil, "basic_auth_users: {ops: %q}", hash),
 	} {
-		must(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
+		lab.Check(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
 	}
 
 	secure, _ := admintest.ServeHTTP(t, admintest.NewDaemon(), filepath.Join(dir, "tls.yml"))
@@ -156,7 +157,7 @@ func TestWebConfigGivesTLSAndPasswordsButSparesTheProbes(t *testing.T) {
 	}
 
 	plain, _ := admintest.ServeHTTP(t, admintest.NewDaemon(), filepath.Join(dir, "auth.yml"))
-	must(t, statusError(t, "ops:sesame@"+plain))
+	lab.Check(t, statusError(t, "ops:sesame@"+plain))
 	wantError(t, statusError(t, "https://"+secure), "SSL_CERT_FILE")
 	wantError(t, statusError(t, secure), "use https://")
 	err = statusError(t, "ops:mistyped@"+plain)
@@ -168,7 +169,7 @@ func TestWebConfigGivesTLSAndPasswordsButSparesTheProbes(t *testing.T) {
 func statusError(t *testing.T, server string) error {
 	t.Helper()
 	client, err := admin.HTTPClient(server)
-	must(t, err)
+	lab.Check(t, err)
 	_, err = client.Status(t.Context())
 	return err
 }
@@ -176,7 +177,7 @@ func statusError(t *testing.T, server string) error {
 func TestClientTakesAnyFormOfAServerAndKnowsAnotherProgram(t *testing.T) {
 	address, _ := admintest.ServeHTTP(t, admintest.NewDaemon(), "")
 	for _, server := range []string{address, "http://" + address, "http://" + address + "/", "http://" + address + "/status"} {
-		must(t, statusError(t, server))
+		lab.Check(t, statusError(t, server))
 	}
 	for _, body := range []string{"<html>", "{}"} {
 		other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) }))
@@ -198,9 +199,9 @@ func TestTheNodesAddressMayComeLateAndChange(t *testing.T) {
 	held, _ := admintest.ServeHTTP(t, admintest.NewDaemon(), "")
 	port := netip.MustParseAddrPort(held).Port()
 	server, err := admin.ListenHTTP(config.HTTP{NodePort: port}, zap.NewNop())
-	must(t, err)
+	lab.Check(t, err)
 	move := func(addr string) string {
-		must(t, server.SetNodeAddress(netip.MustParseAddr(addr)))
+		lab.Check(t, server.SetNodeAddress(netip.MustParseAddr(addr)))
 		return fmt.Sprintf("%s:%d", addr, port)
 	}
 	gone := []string{move("127.0.76.1")}
@@ -209,11 +210,11 @@ func TestTheNodesAddressMayComeLateAndChange(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	served := make(chan error)
 	go func() { served <- server.Serve(ctx, admintest.NewDaemon()) }()
-	must(t, statusError(t, current))
+	lab.Check(t, statusError(t, current))
 	gone, current = append(gone, current), move("127.0.76.3")
-	must(t, statusError(t, move("127.0.76.3")))
+	lab.Check(t, statusError(t, move("127.0.76.3")))
 	stop()
-	must(t, <-served)
+	lab.Check(t, <-served)
 	for _, address := range append(gone, current) {
 		if err := statusError(t, address); !errors.Is(err, admin.ErrNotRunning) {
 			t.Errorf("%s: %v", address, err)

@@ -13,6 +13,7 @@ import (
 	"github.com/cpvip/cpvip/internal/admin/admintest"
 	"github.com/cpvip/cpvip/internal/status"
 	"github.com/cpvip/cpvip/test/browser"
+	"github.com/cpvip/cpvip/test/lab"
 )
 
 var screenshots = flag.String("screenshots", "", "a `directory` to save pictures of the page in")
@@ -98,7 +99,7 @@ func TestPageInChromium(t *testing.T) {
 func TestMetricsPassPromtool(t *testing.T) {
 	address, _ := admintest.ServeHTTP(t, admintest.NewDaemon(), "")
 	resp, err := plainClient.Get("http://" + address + "/metrics")
-	must(t, err)
+	lab.Check(t, err)
 	defer resp.Body.Close()
 	promtool := exec.Command("promtool", "check", "metrics")
 	promtool.Stdin = resp.Body

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cpvip/cpvip/internal/config"
 	"github.com/cpvip/cpvip/internal/version"
+	"github.com/cpvip/cpvip/test/lab"
 )
 
 const (
@@ -23,38 +24,31 @@ var usualOptions = Options{Image: DefaultImage, SocketPath: "/run/cpvip/cpvip.so
 func render(t *testing.T, path, text string, options Options) ([]byte, []string, error) {
 	t.Helper()
 	cfg, err := config.Parse(path, []byte(text))
-	must(t, err)
+	lab.Check(t, err)
 	return Render(cfg, options)
 }
 
 func containerFor(t *testing.T, path, text string, options Options) container {
 	t.Helper()
 	manifest, _, err := render(t, path, text, options)
-	must(t, err)
+	lab.Check(t, err)
 	var p pod
-	must(t, yaml.Unmarshal(manifest, &p))
+	lab.Check(t, yaml.Unmarshal(manifest, &p))
 	return p.Spec.Containers[0]
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func writeFile(t *testing.T, path, content string) string {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(t, os.WriteFile(path, []byte(content), 0o600))
+	lab.Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	lab.Check(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
 func TestExampleIsWhatTheUsualConfigGives(t *testing.T) {
 	got, _, err := render(t, usualPath, withVIP, usualOptions)
-	must(t, err)
+	lab.Check(t, err)
 	want, err := os.ReadFile("../../deploy/static-pod/cpvip.yaml")
-	must(t, err)
+	lab.Check(t, err)
 	if string(got) != string(want) {
 		t.Errorf("deploy/static-pod/cpvip.yaml should be:\n%s", got)
 	}
@@ -115,7 +109,7 @@ func TestMounts(t *testing.T) {
 	writeFile(t, root+"/web/web.yaml", "tls_server_config: {cert_file: tls.crt, key_file: /keys/tls.key}")
 	writeFile(t, root+"/linked/cpvip.yaml", "")
 	writeFile(t, root+"/home/.kube/config", "")
-	must(t, os.Symlink("../mixed/pki/ca.crt", root+"/linked/ca.crt"))
+	lab.Check(t, os.Symlink("../mixed/pki/ca.crt", root+"/linked/ca.crt"))
 	check := func(keys string) string { return "services: [{port: 6443, check: {" + keys + "}}]" }
 
 	for name, c := range map[string]struct {
@@ -160,7 +154,7 @@ func TestMounts(t *testing.T) {
 func TestAnUnusualFolderAndAMissingFileAreNoted(t *testing.T) {
 	absent := filepath.Join(t.TempDir(), "ca.crt")
 	_, notes, err := render(t, "/srv/balancer/cpvip.yaml", withVIP+"services: [{port: 6443, check: {caFile: "+absent+"}}]", usualOptions)
-	must(t, err)
+	lab.Check(t, err)
 	if len(notes) != 2 || !strings.Contains(notes[0], "all of /srv/balancer") || !strings.Contains(notes[1], absent) {
 		t.Errorf("notes: %q", notes)
 	}

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/cpvip/cpvip/test/lab"
 )
 
 const module = "github.com/cpvip/cpvip/"
@@ -37,9 +39,9 @@ func list(t *testing.T, name string) listed {
 	var out bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), "go", append(args, module+name)...)
 	cmd.Stdout, cmd.Stderr = &out, t.Output()
-	check(t, cmd.Run())
+	lab.Check(t, cmd.Run())
 	var pkg listed
-	check(t, json.Unmarshal(out.Bytes(), &pkg))
+	lab.Check(t, json.Unmarshal(out.Bytes(), &pkg))
 	return pkg
 }
 
@@ -64,7 +66,7 @@ func TestExportedNames(t *testing.T) {
 		compiled := list(t, name)
 		open := func(string) (io.ReadCloser, error) { return os.Open(compiled.Export) }
 		pkg, err := importer.ForCompiler(token.NewFileSet(), "gc", open).Import(compiled.ImportPath)
-		check(t, err)
+		lab.Check(t, err)
 		lines := surface(pkg)
 		for _, line := range lines {
 			if strings.Contains(line, "/internal/") {

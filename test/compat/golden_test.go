@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/cpvip/cpvip/test/lab"
 )
 
 var update = flag.Bool("update", false, "rewrite the files in testdata")
@@ -24,10 +26,10 @@ func matchGolden(t *testing.T, name string, lines []string) {
 	lines = slices.Compact(lines)
 	path := filepath.Join("testdata", name)
 	if *update {
-		check(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o644))
+		lab.Check(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o644))
 	}
 	data, err := os.ReadFile(path)
-	check(t, err)
+	lab.Check(t, err)
 	recorded := strings.Split(strings.TrimSpace(string(data)), "\n")
 	for _, line := range recorded {
 		if !slices.Contains(lines, line) {
@@ -38,12 +40,5 @@ func matchGolden(t *testing.T, name string, lines []string) {
 		if !slices.Contains(recorded, line) {
 			t.Errorf("this is new; to promise it for good, run 'go test ./test/compat -update': %s", line)
 		}
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

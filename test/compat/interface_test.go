@@ -21,6 +21,7 @@ import (
 	"github.com/cpvip/cpvip/internal/doctor"
 	"github.com/cpvip/cpvip/internal/status"
 	"github.com/cpvip/cpvip/internal/version"
+	"github.com/cpvip/cpvip/test/lab"
 )
 
 func TestCommandsAndFlags(t *testing.T) {
@@ -57,7 +58,7 @@ func describeFlag(cmd *cobra.Command, f *pflag.Flag) string {
 func readManual(t *testing.T) string {
 	t.Helper()
 	manual, err := os.ReadFile("../../docs/commands.md")
-	check(t, err)
+	lab.Check(t, err)
 	return string(manual)
 }
 
@@ -76,7 +77,7 @@ func TestJSONFields(t *testing.T) {
 		args := strings.Fields(command + " -o json")
 		cli.Main(t.Context(), args, cli.Env{Stdout: &out, Stderr: t.Output(), Getenv: func(string) string { return "" }})
 		var value any
-		check(t, json.Unmarshal(out.Bytes(), &value))
+		lab.Check(t, json.Unmarshal(out.Bytes(), &value))
 		lines = append(lines, fieldsOfValue(args[0]+" ", value)...)
 	}
 	matchGolden(t, "json.txt", lines)
@@ -136,11 +137,11 @@ func TestMetrics(t *testing.T) {
 	daemon.Report(s)
 	address, _ := admintest.ServeHTTP(t, daemon, "")
 	resp, err := http.Get("http://" + address + "/metrics")
-	check(t, err)
+	lab.Check(t, err)
 	defer resp.Body.Close()
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	families, err := parser.TextToMetricFamilies(resp.Body)
-	check(t, err)
+	lab.Check(t, err)
 
 	var lines []string
 	for name, family := range families {

@@ -52,7 +52,7 @@ func TestBackendThatMissesItsChecksButStillSendsKeepsItsClients(t *testing.T) {
 	watch := watchOnEach(t, c)[busy.Name]
 	traffic := rig.StartProbe(t, 20*time.Millisecond, func() error { busy.API.Emit("an event"); return nil })
 	c.LAN.Block(node.Host, busy.Host, lab.TCP, 6444)
-	requirePhrases(t, node.AwaitBackend(busy.APIAddress(), status.BackendUnready).Reason, "alive but slow")
+	lab.RequirePhrases(t, node.AwaitBackend(busy.APIAddress(), status.BackendUnready).Reason, "alive but slow")
 	lab.Consistently(t, 2*time.Second, "its watch stays open", watch.Open)
 
 	traffic.Stop()

@@ -11,15 +11,6 @@ import (
 	"github.com/cpvip/cpvip/test/rig"
 )
 
-func requirePhrases(t *testing.T, text string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if !strings.Contains(text, phrase) {
-			t.Errorf("%q is missing from: %s", phrase, text)
-		}
-	}
-}
-
 func TestChecksWithAnonymousAuthOff(t *testing.T) {
 	t.Parallel()
 	for name, keys := range map[string]string{
@@ -37,19 +28,19 @@ func TestChecksWithAnonymousAuthOff(t *testing.T) {
 			node := startLoneBalancer(c)
 			node.AwaitStatus("all are unverified", func(s status.Status) bool { return rig.CountBackends(s, status.BackendUnverified) == 3 })
 			awaitReach(t, c, c.Client, c.Endpoint(), "cp1", "cp2", "cp3")
-			requirePhrases(t, node.AwaitWarning("check-unauthorized"), "401", "check.certFile", "check.tokenFile")
+			lab.RequirePhrases(t, node.AwaitWarning("check-unauthorized"), "401", "check.certFile", "check.tokenFile")
 			node.MustCLI("status")
 
 			// The files are named first, and appear later.
 			node.WriteConfig(c.Config + "services: [{name: kube-apiserver, port: 6443, check: {" + keys + "}}]")
 			node.MustCLI("reload")
-			requirePhrases(t, node.AwaitWarning("check-file-unusable"), "/etc/cpvip/", "no such file")
+			lab.RequirePhrases(t, node.AwaitWarning("check-file-unusable"), "/etc/cpvip/", "no such file")
 			client := c.CA.Client("cpvip")
 			node.WriteFile("/etc/cpvip/check.crt", client.CertPEM)
 			node.WriteFile("/etc/cpvip/check.key", client.KeyPEM)
 			node.WriteFile("/etc/cpvip/token", lab.Token+"\n")
 
-			requirePhrases(t, node.AwaitBackend(failing.APIAddress(), status.BackendUnready).Reason, "etcd")
+			lab.RequirePhrases(t, node.AwaitBackend(failing.APIAddress(), status.BackendUnready).Reason, "etcd")
 			node.AwaitStatus("the others are ready", func(s status.Status) bool {
 				return rig.CountBackends(s, status.BackendReady) == 2 && rig.Warning(s, "check-unauthorized")+rig.Warning(s, "check-file-unusable") == ""
 			})
@@ -96,14 +87,14 @@ func TestStatusExplainsBadCertificates(t *testing.T) {
 	foreign.API.Reissue(lab.NewCA(t), 0, rig.VIP.String())
 	node := startLoneBalancer(c)
 
-	requirePhrases(t, node.AwaitWarning("no-ca"), "/etc/kubernetes/pki/ca.crt", "not verified")
+	lab.RequirePhrases(t, node.AwaitWarning("no-ca"), "/etc/kubernetes/pki/ca.crt", "not verified")
 	node.AwaitBackend(foreign.APIAddress(), status.BackendReady)
 	node.InstallCA()
 	node.AwaitBackend(foreign.APIAddress(), status.BackendUnready)
 
-	requirePhrases(t, node.AwaitWarning("certificate-untrusted"), foreign.APIAddress(), "another CA", "check.caFile")
-	requirePhrases(t, node.AwaitWarning("certificate-lacks-vip"), lacking.APIAddress(), rig.VIP.String(), "certSANs")
-	requirePhrases(t, node.AwaitWarning("certificate-expiring"), expiring.APIAddress(), "expires on", "kubeadm certs renew")
+	lab.RequirePhrases(t, node.AwaitWarning("certificate-untrusted"), foreign.APIAddress(), "another CA", "check.caFile")
+	lab.RequirePhrases(t, node.AwaitWarning("certificate-lacks-vip"), lacking.APIAddress(), rig.VIP.String(), "certSANs")
+	lab.RequirePhrases(t, node.AwaitWarning("certificate-expiring"), expiring.APIAddress(), "expires on", "kubeadm certs renew")
 	if left := time.Until(node.AwaitBackend(expiring.APIAddress(), status.BackendReady).CertificateExpiry); left.Round(24*time.Hour) != 10*24*time.Hour {
 		t.Errorf("status gives the certificate %v", left)
 	}
@@ -126,7 +117,7 @@ func TestLackOfASourceAddressIsNotALackOfPorts(t *testing.T) {
 	c.Client.Listen("tcp", ":8080")
 	node.Sysctl("net/ipv6/conf/all/disable_ipv6", "1")
 	node.Start()
-	requirePhrases(t, node.AwaitBackend("[::1]:8080", status.BackendDown).Reason, "no address to reach it from")
+	lab.RequirePhrases(t, node.AwaitBackend("[::1]:8080", status.BackendDown).Reason, "no address to reach it from")
 	before := node.AwaitBackend("192.0.2.50:8080", status.BackendReady)
 
 	node.Listen("tcp", ":61000")

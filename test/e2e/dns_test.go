@@ -65,18 +65,18 @@ func TestBackendNamesAreFollowed(t *testing.T) {
 		awaitReach(t, c, c.Client, c.Endpoint(), namesOfNodes(nodes...)...)
 	}
 
-	requirePhrases(t, node.AwaitWarning("backend-unresolved"), "control-plane.example.com", "no such name")
+	lab.RequirePhrases(t, node.AwaitWarning("backend-unresolved"), "control-plane.example.com", "no such name")
 	dns.say(dnsmessage.RCodeSuccess, c.Nodes[0].IP, c.Nodes[1].IP)
 	awaitBackends(c.Nodes[0], c.Nodes[1])
 	watch := c.OpenWatch(c.Client, c.Endpoint())
 
 	dns.say(dnsmessage.RCodeServerFailure)
-	requirePhrases(t, node.AwaitWarning("backend-unresolved"), "keeps its last addresses")
+	lab.RequirePhrases(t, node.AwaitWarning("backend-unresolved"), "keeps its last addresses")
 	awaitReach(t, c, c.Client, c.Endpoint(), "cp1", "cp2")
 
 	dns.say(dnsmessage.RCodeSuccess, c.Nodes[2].IP, rig.VIP)
 	awaitBackends(c.Nodes[2])
-	requirePhrases(t, node.AwaitWarning("backend-loops"), "control-plane.example.com", c.Endpoint())
+	lab.RequirePhrases(t, node.AwaitWarning("backend-loops"), "control-plane.example.com", c.Endpoint())
 	if !watch.Open() {
 		t.Errorf("the watch on a former address has ended: %v", watch.Err())
 	}

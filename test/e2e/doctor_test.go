@@ -27,9 +27,7 @@ type diagnosis struct {
 // diagnose runs the doctor on a node whose config is as private as a real one.
 func diagnose(t *testing.T, node *rig.Node, options ...lab.Option) diagnosis {
 	t.Helper()
-	if err := os.Chmod(node.ConfigFile, 0o600); err != nil {
-		t.Fatal(err)
-	}
+	lab.Check(t, os.Chmod(node.ConfigFile, 0o600))
 	return diagnoseWith(t, node, nil, options...)
 }
 
@@ -78,9 +76,7 @@ func (d diagnosis) only(codes ...string) diagnosis {
 func impersonate(t *testing.T, host *lab.Host, name string, args ...string) *lab.Process {
 	t.Helper()
 	program := filepath.Join(lab.TempDir(t), name)
-	if err := os.Symlink(rig.Binary(t), program); err != nil {
-		t.Fatal(err)
-	}
+	lab.Check(t, os.Symlink(rig.Binary(t), program))
 	return host.Start(append([]string{program}, args...), lab.Env("CPVIP_SOCKET="+program+".sock"))
 }
 
@@ -235,12 +231,10 @@ func TestDoctorFindsAConfigThatTheUnitCouldNotRead(t *testing.T) {
 	}
 	t.Parallel()
 	node := rig.New(t, rig.Options{Nodes: 1}).Nodes[0]
-	if err := errors.Join(os.Chmod(node.ConfigFile, 0o600), os.Chown(node.ConfigFile, 1000, 1000)); err != nil {
-		t.Fatal(err)
-	}
+	lab.Check(t, errors.Join(os.Chmod(node.ConfigFile, 0o600), os.Chown(node.ConfigFile, 1000, 1000)))
 	diagnose(t, node).has(doctor.Failure, "file-not-roots", "chown root /etc/cpvip/cpvip.yaml")
 	asTheUnit := node.CLIWith([]string{"run"}, lab.Without(unix.CAP_DAC_OVERRIDE, unix.CAP_DAC_READ_SEARCH))
-	requirePhrases(t, asTheUnit.Stderr, "give it to root")
+	lab.RequirePhrases(t, asTheUnit.Stderr, "give it to root")
 }
 
 func TestDoctorTellsAnOutageFromAFirstStartWithoutTheCA(t *testing.T) {

@@ -111,9 +111,7 @@ func TestDoctorFindsANetworkThatAnswersForTheHolder(t *testing.T) {
 		&expr.Verdict{Kind: expr.VerdictDrop},
 	}})
 	answer, err := arp.NewPacket(arp.OperationReply, holder.MAC, rig.VIP, standby.MAC, netip.IPv4Unspecified())
-	if err := errors.Join(err, conn.Flush()); err != nil {
-		t.Fatal(err)
-	}
+	lab.Check(t, errors.Join(err, conn.Flush()))
 	payload, _ := answer.MarshalBinary()
 	c.Client.Tap(func(f lab.Frame) bool {
 		if p := f.ARP(); p != nil && p.Operation == arp.OperationRequest && p.SenderIP.IsUnspecified() {
@@ -157,9 +155,7 @@ func TestDoctorFindsARuleThatCapturesTheVIPsPort(t *testing.T) {
 func firewallOf(t *testing.T, host *lab.Host) *nftables.Conn {
 	t.Helper()
 	conn, err := nftables.New(nftables.WithNetNSFd(int(host.Namespace())))
-	if err != nil {
-		t.Fatal(err)
-	}
+	lab.Check(t, err)
 	return conn
 }
 
@@ -169,9 +165,7 @@ func addFirewallRule(t *testing.T, host *lab.Host, kind nftables.ChainType, hook
 	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "theirs"})
 	chain := conn.AddChain(&nftables.Chain{Table: table, Name: "rules", Type: kind, Hooknum: hook, Priority: nftables.ChainPriorityNATDest})
 	conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: rule})
-	if err := conn.Flush(); err != nil {
-		t.Fatal(err)
-	}
+	lab.Check(t, conn.Flush())
 }
 
 // toVIPPort is "ip daddr VIP tcp dport PORT".

@@ -90,7 +90,7 @@ func TestLastServingBackendIsNotDrainedAndADrainedOneIsTheLastResort(t *testing.
 		if result.Code != 1 {
 			t.Fatalf("on %s, draining the last backend exited with %d", node.Name, result.Code)
 		}
-		requirePhrases(t, result.Stderr, "last serving backend")
+		lab.RequirePhrases(t, result.Stderr, "last serving backend")
 	}
 	awaitReach(t, c, c.Client, c.Endpoint(), last.Name)
 

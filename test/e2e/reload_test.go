@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/cpvip/cpvip/internal/status"
+	"github.com/cpvip/cpvip/test/lab"
 	"github.com/cpvip/cpvip/test/rig"
 )
 
@@ -22,12 +23,12 @@ services:
   - {name: second, port: 443, backends: ["192.0.2.13:6443"]}
 `
 	holder.WriteConfig(next)
-	requirePhrases(t, holder.MustCLI("reload"), "failoverTime", "balance", "second")
+	lab.RequirePhrases(t, holder.MustCLI("reload"), "failoverTime", "balance", "second")
 	awaitReach(t, c, c.Client, c.Endpoint(), "cp1", "cp2")
 	awaitReach(t, c, c.Client, "192.0.2.100:443", "cp3")
 
 	for _, node := range c.Others(holder) {
-		requirePhrases(t, node.AwaitWarning("config-differs"), holder.Name)
+		lab.RequirePhrases(t, node.AwaitWarning("config-differs"), holder.Name)
 		node.WriteConfig(next)
 		node.Daemon.Signal(syscall.SIGHUP)
 	}
@@ -67,8 +68,8 @@ func TestBadFileIsRefusedWhole(t *testing.T) {
 		if result.Code != bad.code {
 			t.Errorf("reloading with %q exited with %d, want %d", bad.text, result.Code, bad.code)
 		}
-		requirePhrases(t, result.Stderr, bad.phrase)
-		requirePhrases(t, node.AwaitWarning("reload-refused"), bad.phrase)
+		lab.RequirePhrases(t, result.Stderr, bad.phrase)
+		lab.RequirePhrases(t, node.AwaitWarning("reload-refused"), bad.phrase)
 		if node.Status().Config.Hash != hash {
 			t.Error("the config in force has changed")
 		}

@@ -24,9 +24,7 @@ import (
 func docsFile(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(rig.Checkout(t), "docs", path))
-	if err != nil {
-		t.Fatal(err)
-	}
+	lab.Check(t, err)
 	return string(text)
 }
 
@@ -95,14 +93,10 @@ func getURL(t *testing.T, from *lab.Host, config *tls.Config, url string) string
 	client := from.HTTPClient(config)
 	client.Timeout = lab.Patience
 	response, err := client.Get(url)
-	if err != nil {
-		t.Fatal(err)
-	}
+	lab.Check(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	if err != nil {
-		t.Fatal(err)
-	}
+	lab.Check(t, err)
 	return string(body)
 }
 
@@ -179,7 +173,7 @@ func TestSetupUnprivilegedContainer(t *testing.T) {
 	box.Listen("tcp", ":31000")
 	box.Start(lab.Unprivileged())
 
-	requirePhrases(t, box.AwaitWarning("port-in-use"), "31000")
+	lab.RequirePhrases(t, box.AwaitWarning("port-in-use"), "31000")
 	box.MustCLI("wait", "--for", "healthy")
 	awaitAnswers(t, func() string { return getAs(t, c, c.Client, "api.example.com", "192.0.2.60:443") }, "cp1", "cp2")
 	for _, port := range []string{":30000", ":35000"} {
@@ -277,7 +271,7 @@ func TestSetupOpenShift4(t *testing.T) {
 	bootstrap.Detach()
 	for _, node := range c.Nodes {
 		node.WriteConfig(regexp.MustCompile(`.*# bootstrap\n`).ReplaceAllString(c.Config, ""))
-		requirePhrases(t, node.MustCLI("reload"), "removed 192.0.2.10:6443", "removed 192.0.2.10:22623")
+		lab.RequirePhrases(t, node.MustCLI("reload"), "removed 192.0.2.10:6443", "removed 192.0.2.10:22623")
 	}
 	holder.AwaitStatus("the bootstrap node is gone", func(s status.Status) bool {
 		return len(s.Services[0].Backends) == 3 && len(s.Warnings) == 0

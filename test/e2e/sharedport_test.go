@@ -9,23 +9,10 @@ import (
 	"github.com/cpvip/cpvip/test/rig"
 )
 
-func underEachSteering(t *testing.T, test func(t *testing.T, steering string)) {
-	t.Parallel()
-	for _, steering := range []string{"bpf", "nftables"} {
-		t.Run(steering, func(t *testing.T) {
-			if steering == "bpf" && lab.Rootless() {
-				t.Skip("the kernel refuses BPF programs in a user namespace; run as root")
-			}
-			t.Parallel()
-			test(t, steering)
-		})
-	}
-}
-
 // Starting the stand-in binds the wildcard address, or fails the test. That is
 // also all that kubeadm's preflight asks of the port.
 func TestAPIServerAndVIPShareTheirPort(t *testing.T) {
-	underEachSteering(t, func(t *testing.T, steering string) {
+	rig.UnderEachSteering(t, func(t *testing.T, steering string) {
 		// In turn, so that the open watches do not keep requests from their backends.
 		c := rig.New(t, rig.Options{NoAPIServers: true, Extra: "steering: " + steering + "\n" + apiService("balance: roundrobin")})
 		node, others := c.Nodes[0], c.Nodes[1:]
@@ -67,7 +54,7 @@ func TestAPIServerAndVIPShareTheirPort(t *testing.T) {
 }
 
 func TestClientsAreBalancedWhereverTheyAre(t *testing.T) {
-	underEachSteering(t, func(t *testing.T, steering string) {
+	rig.UnderEachSteering(t, func(t *testing.T, steering string) {
 		c := rig.Start(t, rig.Options{VIPs: []netip.Addr{rig.VIP, rig.VIP6}, Extra: "steering: " + steering})
 		holder := c.AwaitHolder()
 		for _, from := range []*lab.Host{
@@ -81,7 +68,7 @@ func TestClientsAreBalancedWhereverTheyAre(t *testing.T) {
 }
 
 func TestSteeringOutlivesAFlushOfTheFirewall(t *testing.T) {
-	underEachSteering(t, func(t *testing.T, steering string) {
+	rig.UnderEachSteering(t, func(t *testing.T, steering string) {
 		c := rig.New(t, rig.Options{Extra: "steering: " + steering})
 		node := startLoneBalancer(c)
 		for range 2 {

@@ -32,13 +32,9 @@ func TestStreamsSurviveSilenceStalledReadersAndHalfCloses(t *testing.T) {
 	connect := func(port uint16) (client, server *net.TCPConn) {
 		t.Helper()
 		dialed, err := c.Client.Dial("tcp", netip.AddrPortFrom(rig.VIP, port).String())
-		if err != nil {
-			t.Fatal(err)
-		}
+		lab.Check(t, err)
 		accepted, err := listener.Accept()
-		if err != nil {
-			t.Fatal(err)
-		}
+		lab.Check(t, err)
 		for _, conn := range []net.Conn{dialed, accepted} {
 			t.Cleanup(func() { _ = conn.Close() })
 			_ = conn.SetDeadline(time.Now().Add(longPause + 2*lab.Patience))
@@ -98,7 +94,7 @@ func TestBackendLearnsTheClientByProxyProtocol(t *testing.T) {
 			}
 			serveText(t, strict, func(r *http.Request) string { return r.RemoteAddr })
 			startLoneBalancer(c).AwaitBackend("192.0.2.12:30080", status.BackendReady)
-			requirePhrases(t, getText(t, c.Client, "192.0.2.100:80"), c.Client.IP.String()+":")
+			lab.RequirePhrases(t, getText(t, c.Client, "192.0.2.100:80"), c.Client.IP.String()+":")
 		})
 	}
 }

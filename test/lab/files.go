@@ -138,3 +138,13 @@ func (h *Host) assume() error {
 	}
 	return unix.Sethostname([]byte(h.Name))
 }
+
+// TempDir returns a new folder that every host, and every user, can write to.
+func TempDir(t TB) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "lab")
+	must(t, err, "make a folder")
+	t.Cleanup(func() { must(t, os.RemoveAll(dir), "remove a folder") })
+	must(t, os.Chmod(dir, 0o777), "open a folder to all")
+	return dir
+}

@@ -20,9 +20,7 @@ type alert struct{ Alert, Expr string }
 func alerts(t *testing.T) []alert {
 	t.Helper()
 	var file struct{ Groups []struct{ Rules []alert } }
-	if err := yaml.Unmarshal([]byte(readSource(t, "deploy/prometheus/alerts.yaml")), &file); err != nil {
-		t.Fatal(err)
-	}
+	lab.Check(t, yaml.Unmarshal([]byte(readSource(t, "deploy/prometheus/alerts.yaml")), &file))
 	return file.Groups[0].Rules
 }
 

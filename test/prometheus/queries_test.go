@@ -26,9 +26,7 @@ func dashboardQueries(t *testing.T) (queries []string) {
 	}
 	filled := strings.NewReplacer("$job", "cpvip", "$instance", ".+", "$__rate_interval", "1m").
 		Replace(readSource(t, "deploy/grafana/dashboard.json"))
-	if err := json.Unmarshal([]byte(filled), &dashboard); err != nil {
-		t.Fatal(err)
-	}
+	lab.Check(t, json.Unmarshal([]byte(filled), &dashboard))
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			queries = append(queries, target.Expr)
@@ -97,9 +95,7 @@ func provokeRareSeries(t *testing.T, c *rig.Cluster) {
 	c.Nodes[2].API.Kill()
 	c.Nodes[2].API.Start()
 	conn, err := c.Client.Dial("udp", c.Nodes[0].IP.String()+":7640")
-	if err != nil {
-		t.Fatal(err)
-	}
+	lab.Check(t, err)
 	defer conn.Close()
 	if _, err := io.WriteString(conn, "this is not gossip"); err != nil {
 		t.Fatal(err)

@@ -26,9 +26,7 @@ func TestMain(m *testing.M) { rig.Main(m) }
 func readSource(t *testing.T, path string) string {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(rig.Checkout(t), path))
-	if err != nil {
-		t.Fatal(err)
-	}
+	lab.Check(t, err)
 	return string(content)
 }
 

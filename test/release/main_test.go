@@ -69,12 +69,3 @@ func sh(t *testing.T, script string) string {
 	}
 	return strings.TrimSpace(string(output))
 }
-
-func contains(t *testing.T, text string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if !strings.Contains(text, phrase) {
-			t.Errorf("want %q in:\n%s", phrase, text)
-		}
-	}
-}

@@ -40,18 +40,18 @@ func TestPackagesHoldEverythingButAConfig(t *testing.T) {
 	base := dist(t) + "/" + packageName
 	rpm := "rpm --dbpath " + t.TempDir()
 
-	contains(t, sh(t, "tar -tzf "+base+".tar.gz"), everywhere...)
+	lab.RequirePhrases(t, sh(t, "tar -tzf "+base+".tar.gz"), everywhere...)
 	for _, list := range []string{"dpkg-deb --contents " + base + ".deb", rpm + " -qlvp " + base + ".rpm"} {
 		files := sh(t, list)
-		contains(t, files, everywhere...)
-		contains(t, files, "/usr/lib/firewalld/services/cpvip.xml", "/etc/ufw/applications.d/cpvip")
+		lab.RequirePhrases(t, files, everywhere...)
+		lab.RequirePhrases(t, files, "/usr/lib/firewalld/services/cpvip.xml", "/etc/ufw/applications.d/cpvip")
 		if strings.Contains(files, "/etc/cpvip/cpvip.yaml") {
 			t.Errorf("%s has a config, which removing the package would take along", list)
 		}
 	}
-	contains(t, sh(t, "dpkg-deb --field "+base+".deb Version"), version.Version)
-	contains(t, sh(t, rpm+" --checksig "+base+".rpm"), "digests OK")
-	contains(t, sh(t, "cd "+dist(t)+"; sha256sum --check SHA256SUMS"), ".deb: OK", ".rpm: OK", ".tar.gz: OK", imageName+": OK")
+	lab.RequirePhrases(t, sh(t, "dpkg-deb --field "+base+".deb Version"), version.Version)
+	lab.RequirePhrases(t, sh(t, rpm+" --checksig "+base+".rpm"), "digests OK")
+	lab.RequirePhrases(t, sh(t, "cd "+dist(t)+"; sha256sum --check SHA256SUMS"), ".deb: OK", ".rpm: OK", ".tar.gz: OK", imageName+": OK")
 }
 
 func TestAnotherBuildGivesTheSameBytes(t *testing.T) {
@@ -63,9 +63,9 @@ func TestAnotherBuildGivesTheSameBytes(t *testing.T) {
 func TestInstallHonoursPrefixAndDestdir(t *testing.T) {
 	root := t.TempDir()
 	sh(t, "make install PREFIX=/opt/cpvip DESTDIR="+root)
-	contains(t, sh(t, "find "+root+"/opt/cpvip -type f"), everywhere...)
-	contains(t, sh(t, root+"/opt/cpvip/bin/cpvip version"), version.Version)
-	contains(t, sh(t, "cat "+root+"/opt/cpvip/lib/systemd/system/cpvip.service"), "ExecStart=/opt/cpvip/bin/cpvip run")
+	lab.RequirePhrases(t, sh(t, "find "+root+"/opt/cpvip -type f"), everywhere...)
+	lab.RequirePhrases(t, sh(t, root+"/opt/cpvip/bin/cpvip version"), version.Version)
+	lab.RequirePhrases(t, sh(t, "cat "+root+"/opt/cpvip/lib/systemd/system/cpvip.service"), "ExecStart=/opt/cpvip/bin/cpvip run")
 }
 
 func TestSystemdAcceptsTheUnitAndRatesItSafe(t *testing.T) {
@@ -84,9 +84,7 @@ func TestOnlyARemovalStopsTheDaemon(t *testing.T) {
 	host := lab.NewHost(t, "node")
 	host.WriteFile("/run/systemd/system/marker", "")
 	bin := t.TempDir()
-	if err := os.WriteFile(bin+"/systemctl", []byte("#!/bin/sh\necho \"$@\"\n"), 0o755); err != nil {
-		t.Fatal(err)
-	}
+	lab.Check(t, os.WriteFile(bin+"/systemctl", []byte("#!/bin/sh\necho \"$@\"\n"), 0o755))
 	const stopped = "stop cpvip.service\n--no-reload disable cpvip.service\n"
 	script := rig.Checkout(t) + "/deploy/packages/before-remove.sh"
 	for argument, want := range map[string]string{"remove": stopped, "0": stopped, "upgrade": "", "1": ""} {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/cpvip/cpvip/internal/manifest"
+	"github.com/cpvip/cpvip/test/lab"
 )
 
 func TestManifestDecodesStrictlyAsAPod(t *testing.T) {
@@ -22,10 +23,10 @@ func TestManifestDecodesStrictlyAsAPod(t *testing.T) {
 		"http: {listen: off}": `"livenessProbe":{"exec":{"command":["cpvip","probe"`,
 	} {
 		sh(t, "{ "+cpvip+" init --vip 192.0.2.100 --peers 192.0.2.11; echo '"+extra+"'; } >"+folder+"/cpvip.yaml")
-		contains(t, sh(t, render+decode), probe,
+		lab.RequirePhrases(t, sh(t, render+decode), probe,
 			`"hostNetwork":true`, `"priorityClassName":"system-node-critical"`, `"readOnlyRootFilesystem":true`)
 	}
-	contains(t, sh(t, render+"sed s/hostNetwork/hostnetwork/ | "+decode+" || true"), "unknown field")
+	lab.RequirePhrases(t, sh(t, render+"sed s/hostNetwork/hostnetwork/ | "+decode+" || true"), "unknown field")
 }
 
 // blob is what is read here of an OCI index or manifest.
@@ -47,9 +48,7 @@ func TestImageHasTheManifestsNameAndOnlyTheBinary(t *testing.T) {
 		if err == nil {
 			err = json.Unmarshal(content, &b)
 		}
-		if err != nil {
-			t.Fatal(err)
-		}
+		lab.Check(t, err)
 		return b
 	}
 

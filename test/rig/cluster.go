@@ -174,7 +174,7 @@ func (c *Cluster) AwaitSettled() {
 				return true
 			}
 			holders := c.Holders()
-			agreed := len(holders) == 1 && holders[0].Name == s.Holder && aliveMembers(s) >= len(live)
+			agreed := len(holders) == 1 && holders[0].Name == s.Holder && CountAlive(s) >= len(live)
 			return agreed && (!usual || CountBackends(s, status.BackendReady) >= len(live))
 		})
 	}

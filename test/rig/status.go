@@ -100,7 +100,8 @@ func CountBackends(s status.Status, state status.BackendState) (count int) {
 	return count
 }
 
-func aliveMembers(s status.Status) (count int) {
+// CountAlive returns how many members are alive.
+func CountAlive(s status.Status) (count int) {
 	for _, member := range s.Members {
 		if member.State == status.MemberAlive {
 			count++

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/cpvip/cpvip/internal/version"
+	"github.com/cpvip/cpvip/test/lab"
 )
 
 var kubernetesPrograms = []string{
@@ -38,8 +39,8 @@ func payloadDisk(t *testing.T) string {
 
 	run(t, "env", "CGO_ENABLED=0", "go", "test", "-c", "-trimpath", "-tags", "vm,guest", "-o", filepath.Join(root, "guest.test"), "./test/vm/guest")
 	script := `PATH=$PATH:/payload/bin exec /payload/guest.test -test.v -test.run "$(cat /payload/stages)" 2>&1`
-	must(t, os.WriteFile(filepath.Join(root, "run"), []byte(script), 0o644))
-	must(t, os.WriteFile(filepath.Join(root, "stages"), []byte(*stages), 0o644))
+	lab.Check(t, os.WriteFile(filepath.Join(root, "run"), []byte(script), 0o644))
+	lab.Check(t, os.WriteFile(filepath.Join(root, "stages"), []byte(*stages), 0o644))
 
 	disk := filepath.Join(t.TempDir(), "payload")
 	run(t, "mkfs.ext4", "-q", "-d", root, disk, "2G")
@@ -68,6 +69,6 @@ func writeKubernetesImage(t *testing.T, imageTool, output string) {
 func find(t *testing.T, program string) string {
 	t.Helper()
 	path, err := exec.LookPath(program)
-	must(t, err)
+	lab.Check(t, err)
 	return path
 }

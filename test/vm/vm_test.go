@@ -19,6 +19,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cpvip/cpvip/test/lab"
 )
 
 var stages = flag.String("stages", "", "run only the guest's tests that match this `regexp`")
@@ -47,9 +49,9 @@ func TestGuest(t *testing.T) {
 // is kept between runs.
 func systemDisk(t *testing.T) string {
 	recipe, err := os.ReadFile("mkdisk.sh")
-	must(t, err)
+	lab.Check(t, err)
 	cache, err := os.UserCacheDir()
-	must(t, err)
+	lab.Check(t, err)
 	digest := sha256.Sum256(recipe)
 	folder := filepath.Join(cache, "cpvip-vm", fmt.Sprintf("%x", digest[:6]))
 	if _, err := os.Stat(filepath.Join(folder, "disk")); err == nil {
@@ -77,7 +79,7 @@ var (
 // /dev/kvm without the processor's support, and a guest hangs on it.
 func bestProcessor(t *testing.T) processor {
 	features, err := os.ReadFile("/proc/cpuinfo")
-	must(t, err)
+	lab.Check(t, err)
 	if regexp.MustCompile(`\b(vmx|svm)\b`).Match(features) && unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) == nil {
 		return native
 	}
@@ -101,8 +103,8 @@ func boot(t *testing.T, system, payload string) {
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	qemu.Stderr = os.Stderr
 	output, err := qemu.StdoutPipe()
-	must(t, err)
-	must(t, qemu.Start())
+	lab.Check(t, err)
+	lab.Check(t, qemu.Start())
 
 	passed, verdict := 0, ""
 	for lines := bufio.NewScanner(output); lines.Scan(); {
@@ -115,12 +117,12 @@ func boot(t *testing.T, system, payload string) {
 			verdict = line
 		}
 	}
-	must(t, qemu.Wait())
+	lab.Check(t, qemu.Wait())
 
 	switch {
 	case verdict == "":
 		text, err := os.ReadFile(console)
-		must(t, err)
+		lab.Check(t, err)
 		t.Fatalf("the guest stopped before its tests ended; its console:\n%s", text)
 	case verdict == "FAIL":
 		t.Fatal("a test failed in the guest")
@@ -139,11 +141,4 @@ func run(t *testing.T, program string, args ...string) string {
 		t.Fatalf("%s: %v\n%s", cmd, err, output)
 	}
 	return string(output)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

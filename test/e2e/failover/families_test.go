@@ -14,7 +14,7 @@ import (
 // forbidTentative fails the test if the kernel ever reports the IPv6 VIP as unusable.
 func forbidTentative(t *testing.T, node *rig.Node) {
 	updates, done, ended := make(chan netlink.AddrUpdate), make(chan struct{}), make(chan struct{})
-	check(t, netlink.AddrSubscribeAt(node.Namespace(), updates, done))
+	lab.Check(t, netlink.AddrSubscribeAt(node.Namespace(), updates, done))
 	go func() {
 		defer close(ended)
 		for update := range updates {
@@ -27,10 +27,10 @@ func forbidTentative(t *testing.T, node *rig.Node) {
 }
 
 func TestEveryVIPMovesTogether(t *testing.T) {
-	underEachSteering(t, func(t *testing.T, extra string) {
+	rig.UnderEachSteering(t, func(t *testing.T, steering string) {
 		for name, options := range map[string]rig.Options{
-			"IPv6 only":  {IPv6Only: true, Extra: extra},
-			"dual stack": {VIPs: []netip.Addr{rig.VIP, rig.VIP6, secondVIP}, Extra: extra},
+			"IPv6 only":  {IPv6Only: true, Extra: "steering: " + steering},
+			"dual stack": {VIPs: []netip.Addr{rig.VIP, rig.VIP6, secondVIP}, Extra: "steering: " + steering},
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

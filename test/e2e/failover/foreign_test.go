@@ -42,7 +42,7 @@ func TestAddressInUseIsNotTaken(t *testing.T) {
 				node.Launch()
 			}
 			for _, node := range c.Nodes {
-				requirePhrases(t, rig.Warning(awaitRole(node, status.RoleBlocked), "address-in-use"), user.MAC.String(), test.used)
+				lab.RequirePhrases(t, rig.Warning(awaitRole(node, status.RoleBlocked), "address-in-use"), user.MAC.String(), test.used)
 			}
 			lab.Consistently(t, aWhile, "no daemon takes a VIP, or touches the other's copy", func() bool {
 				address, _ := user.Address(used)
@@ -58,9 +58,9 @@ func TestAddressInUseIsNotTaken(t *testing.T) {
 
 func arpFrame(t *testing.T, from *lab.Host, to net.HardwareAddr, operation arp.Operation, senderMAC net.HardwareAddr, target netip.Addr) []byte {
 	packet, err := arp.NewPacket(operation, senderMAC, rig.VIP, to, target)
-	check(t, err)
+	lab.Check(t, err)
 	payload, err := packet.MarshalBinary()
-	check(t, err)
+	lab.Check(t, err)
 	return slices.Concat(to, from.MAC, []byte{0x08, 0x06}, payload)
 }
 
@@ -71,7 +71,7 @@ func TestHolderLetsGoOfAnAddressThatAnotherWillNotYield(t *testing.T) {
 	// It would lose the tie-break, but like keepalived knows of none.
 	stubborn := c.LAN.Host("stubborn", "192.0.2.60")
 	stubborn.MAC = net.HardwareAddr{0xfe, 0xff, 0xff, 0xff, 0xff, 0xff}
-	check(t, stubborn.Netlink().LinkSetHardwareAddr(stubborn.Link(), stubborn.MAC))
+	lab.Check(t, stubborn.Netlink().LinkSetHardwareAddr(stubborn.Link(), stubborn.MAC))
 	holder := c.AwaitHolder()
 	stubborn.AddAddress("192.0.2.100/32")
 	stubborn.Send(arpFrame(t, stubborn, net.HardwareAddr{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}, arp.OperationRequest, stubborn.MAC, rig.VIP))
@@ -87,7 +87,7 @@ func TestHolderLetsGoOfAnAddressThatAnotherWillNotYield(t *testing.T) {
 // dropARP has a node's interface lose, on one hook, the ARP frames with a sender address.
 func dropARP(t *testing.T, node *rig.Node, hook *nftables.ChainHook, sender netip.Addr) {
 	conn, err := nftables.New(nftables.WithNetNSFd(int(node.Namespace())))
-	check(t, err)
+	lab.Check(t, err)
 	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyNetdev, Name: "fault"})
 	chain := conn.AddChain(&nftables.Chain{
 		Table: table, Name: "arp", Type: nftables.ChainTypeFilter, Hooknum: hook, Priority: nftables.ChainPriorityFilter, Device: node.Interface,
@@ -97,7 +97,7 @@ func dropARP(t *testing.T, node *rig.Node, hook *nftables.ChainHook, sender neti
 		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseLLHeader, Offset: 28, Len: 4}, &expr.Cmp{Register: 1, Data: sender.AsSlice()},
 		&expr.Verdict{Kind: expr.VerdictDrop},
 	}})
-	check(t, conn.Flush())
+	lab.Check(t, conn.Flush())
 }
 
 // answerForTheHolder acts as OVN or EVPN does: probes never reach a node, and
@@ -126,7 +126,7 @@ func TestNetworkThatAnswersForDeadHosts(t *testing.T) {
 	answerForTheHolder(t, c)
 	c.Start()
 	for _, node := range c.Nodes {
-		requirePhrases(t, node.AwaitWarning("proxy-arp"), "conflictCheck: tcp")
+		lab.RequirePhrases(t, node.AwaitWarning("proxy-arp"), "conflictCheck: tcp")
 	}
 	for _, node := range c.Nodes {
 		node.WriteConfig(c.Config + "conflictCheck: tcp\n")
@@ -146,7 +146,7 @@ func TestNetworkThatDropsProbesIsWarnedOf(t *testing.T) {
 		dropARP(t, node, nftables.ChainHookIngress, netip.IPv4Unspecified())
 	}
 	c.Nodes[0].MustCLI("handover") // a new holder is tested at once
-	requirePhrases(t, c.AwaitHolder().AwaitWarning("probes-dropped"), "conflictCheck: tcp")
+	lab.RequirePhrases(t, c.AwaitHolder().AwaitWarning("probes-dropped"), "conflictCheck: tcp")
 }
 
 func TestVIPAddedByARollingRestartIsProbedFor(t *testing.T) {
@@ -159,7 +159,7 @@ func TestVIPAddedByARollingRestartIsProbedFor(t *testing.T) {
 	updated.Start()
 	c.AwaitSettled()
 	holder.Stop()
-	requirePhrases(t, updated.AwaitWarning("address-in-use"), printer.MAC.String())
+	lab.RequirePhrases(t, updated.AwaitWarning("address-in-use"), printer.MAC.String())
 	if strings.Contains(updated.Log(), updated.Name+" took the VIP") {
 		t.Error("it took an address that is in use")
 	}
@@ -175,7 +175,7 @@ func TestHolderThatCannotAnnounceHandsOver(t *testing.T) {
 	mute.Start()
 	c.AwaitSettled()
 	mute.CLI("handover", mute.Name)
-	requirePhrases(t, mute.AwaitWarning("holder-fault"), "cannot announce")
+	lab.RequirePhrases(t, mute.AwaitWarning("holder-fault"), "cannot announce")
 	sound.AwaitStatus("it has the VIP back", func(s status.Status) bool {
 		return s.Role == status.RoleHolder && s.HolderReason == mute.Name+" cannot announce it"
 	})
@@ -188,7 +188,7 @@ func TestNodeThatCannotAddTheAddressRetriesAndGivesWay(t *testing.T) {
 	broken, sound := c.Nodes[0], c.Nodes[1]
 	broken.Sysctl("net/ipv6/conf/eth0/disable_ipv6", "1")
 	broken.Start()
-	requirePhrases(t, broken.AwaitWarning("holder-fault"), "add 2001:db8::100")
+	lab.RequirePhrases(t, broken.AwaitWarning("holder-fault"), "add 2001:db8::100")
 	broken.Daemon.AwaitOutput("cannot hold the VIP")
 	sound.Start()
 	keepsVIP(t, c, c.AwaitHolder(broken))

@@ -99,8 +99,8 @@ func TestNodeWithTheWrongSecretIsNamed(t *testing.T) {
 	holder := c.AwaitHolder()
 	c.ForbidMoves()
 	odd.Start()
-	requirePhrases(t, holder.AwaitWarning("wrong-secret"), odd.IP.String())
-	requirePhrases(t, odd.AwaitWarning("wrong-secret"), "another secret")
+	lab.RequirePhrases(t, holder.AwaitWarning("wrong-secret"), odd.IP.String())
+	lab.RequirePhrases(t, odd.AwaitWarning("wrong-secret"), "another secret")
 	keepsVIP(t, c, holder)
 }
 
@@ -126,7 +126,7 @@ func TestRotationAndReplayMoveNothing(t *testing.T) {
 		for _, tap := range taps {
 			for _, frame := range tap.Frames() {
 				_, err := socket.WriteTo(frame.UDP().Payload, net.UDPAddrFromAddrPort(frame.UDP().To))
-				check(t, err)
+				lab.Check(t, err)
 				time.Sleep(time.Millisecond) // so that none is lost to a full queue
 			}
 		}
@@ -135,7 +135,7 @@ func TestRotationAndReplayMoveNothing(t *testing.T) {
 	for _, secrets := range []string{rig.Secret + "\n" + next, next + "\n" + rig.Secret, next} {
 		for _, node := range c.Nodes {
 			node.WriteFile("/etc/cpvip/secret", secrets)
-			requirePhrases(t, node.MustCLI("reload"), "secrets changed")
+			lab.RequirePhrases(t, node.MustCLI("reload"), "secrets changed")
 		}
 	}
 	replay()
@@ -160,7 +160,7 @@ func TestAlteredGossipIsDropped(t *testing.T) {
 		altered := frame.UDP().Payload
 		altered[2+altered[1]] = 0
 		_, err := socket.WriteTo(altered, net.UDPAddrFromAddrPort(frame.UDP().To))
-		check(t, err)
+		lab.Check(t, err)
 	}
 	target.AwaitStatus("it has counted them", func(s status.Status) bool { return s.Counters.GossipDropped["malformed"] == uint64(len(frames)) })
 }
@@ -177,10 +177,10 @@ func TestMalformedInputIsCountedAndDropped(t *testing.T) {
 			_, _ = random.Read(noise)
 			for _, network := range []string{"udp", "tcp"} {
 				conn, err := c.Client.Dial(network, fmt.Sprint(node.IP, ":", gossipPort))
-				check(t, err)
+				lab.Check(t, err)
 				_, err = conn.Write(noise)
-				check(t, err)
-				check(t, conn.Close())
+				lab.Check(t, err)
+				lab.Check(t, conn.Close())
 			}
 			// An ARP packet about the VIP, with addresses of impossible lengths.
 			header := slices.Concat(node.MAC, c.Client.MAC, []byte{0x08, 0x06, 0, 1, 8, 0, byte(200 + i), 9, 0, 2})

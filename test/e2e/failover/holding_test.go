@@ -54,7 +54,7 @@ func TestSurvivorServes(t *testing.T) {
 			if size.deaths == 0 {
 				return
 			}
-			requirePhrases(t, awaitRole(successor, status.RoleHolder).HolderReason, holder.Name+" stopped answering")
+			lab.RequirePhrases(t, awaitRole(successor, status.RoleHolder).HolderReason, holder.Name+" stopped answering")
 
 			// The returning nodes do not take it back.
 			for _, node := range dead {
@@ -114,7 +114,7 @@ func TestHolderCutOffFromEveryBackendHandsOver(t *testing.T) {
 	holder.API.Kill()
 	c.LAN.Block(holder.Host, nil, lab.TCP, rig.Port)
 	successor := c.AwaitHolder(holder)
-	requirePhrases(t, awaitRole(successor, status.RoleHolder).HolderReason, "reaches no serving backend")
+	lab.RequirePhrases(t, awaitRole(successor, status.RoleHolder).HolderReason, "reaches no serving backend")
 	c.AwaitServing()
 }
 

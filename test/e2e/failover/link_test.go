@@ -20,7 +20,7 @@ func TestCarrierLossMovesTheVIP(t *testing.T) {
 	c.ForbidTwoHolders()
 	unplugged := c.AwaitHolder()
 	unplugged.CutCarrier()
-	requirePhrases(t, unplugged.AwaitWarning("link-down"), "eth0")
+	lab.RequirePhrases(t, unplugged.AwaitWarning("link-down"), "eth0")
 	lab.Eventually(t, "it gives the VIP up", func() bool { return !unplugged.Holds() })
 	successor := c.AwaitHolder(unplugged)
 	unplugged.RestoreCarrier()
@@ -106,7 +106,7 @@ func TestDaemonWaitsForItsSubnet(t *testing.T) {
 	node := c.Nodes[0]
 	node.Remove()
 	node.Start()
-	requirePhrases(t, node.AwaitWarning("no-interface"), "subnet of 192.0.2.100")
+	lab.RequirePhrases(t, node.AwaitWarning("no-interface"), "subnet of 192.0.2.100")
 	node.Daemon.AwaitOutput("subnet of 192.0.2.100")
 	if result := node.CLI("status"); result.Code != 1 || !strings.Contains(result.Stdout, "subnet") {
 		t.Errorf("status exited with %d:\n%s", result.Code, result.Stdout)
@@ -143,7 +143,7 @@ func TestAmbiguousInterfaceIsRefused(t *testing.T) {
 	if result.Code != 1 {
 		t.Errorf("run exited with %d", result.Code)
 	}
-	requirePhrases(t, result.Stderr, "eth0 192.0.2.11/24", "eth1 192.0.2.21/24", "`interface`")
+	lab.RequirePhrases(t, result.Stderr, "eth0 192.0.2.11/24", "eth1 192.0.2.21/24", "`interface`")
 
 	// The other interface answers ARP for the VIP too, which must not look like a rival.
 	node.WriteConfig("vip: 192.0.2.100\ninterface: eth1\nsecret: " + rig.Secret)
@@ -172,15 +172,15 @@ func TestOwnConnectionsNeverComeFromTheVIP(t *testing.T) {
 		awaitBalanced(t, c, c.Endpoint())
 		for _, own := range [][2]netip.Addr{{holder.IP, peer.IP}, {holder.IP6, peer.IP6}} {
 			from, err := c.Get(holder.Host, netip.AddrPortFrom(own[1], rig.Port).String()+"/from")
-			check(t, err)
-			requirePhrases(t, from, own[0].String())
+			lab.Check(t, err)
+			lab.RequirePhrases(t, from, own[0].String())
 		}
 	}
 	requireOwnSource()
 
-	check(t, holder.Netlink().LinkSetDown(holder.Link()))
+	lab.Check(t, holder.Netlink().LinkSetDown(holder.Link()))
 	c.AwaitHolder(holder)
-	check(t, holder.Netlink().LinkSetUp(holder.Link()))
+	lab.Check(t, holder.Netlink().LinkSetUp(holder.Link()))
 	holder.AddAddress(holder.IP6.String())
 	c.AwaitSettled()
 	lab.Eventually(t, "the VIP is handed back", func() bool { return holder.CLI("handover", holder.Name).Code == 0 })

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -23,29 +22,13 @@ const gossipPort = 7640
 // aWhile is long enough for a wrong move to happen: over two slow probes and a burst.
 const aWhile = 2500 * time.Millisecond
 
-func check(t lab.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
-
-func requirePhrases(t lab.TB, text string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if !strings.Contains(text, phrase) {
-			t.Errorf("%q is missing from: %s", phrase, text)
-		}
-	}
-}
-
 func awaitRole(node *rig.Node, role status.Role) status.Status {
 	return node.AwaitStatus("its role is "+string(role), func(s status.Status) bool { return s.Role == role })
 }
 
 func awaitAlive(node *rig.Node, members int) status.Status {
 	return node.AwaitStatus(fmt.Sprint(members, " members are alive"), func(s status.Status) bool {
-		return len(slices.DeleteFunc(s.Members, func(m status.Member) bool { return m.State != status.MemberAlive })) == members
+		return rig.CountAlive(s) == members
 	})
 }
 
@@ -107,17 +90,4 @@ func tapAnnouncements(at *lab.Host, from *rig.Node) *lab.Tap {
 		p := f.ARP()
 		return p != nil && p.SenderIP == rig.VIP && p.TargetIP == rig.VIP && slices.Equal(p.SenderHardwareAddr, from.MAC)
 	})
-}
-
-func underEachSteering(t *testing.T, test func(t *testing.T, extra string)) {
-	t.Parallel()
-	for _, steering := range []string{"bpf", "nftables"} {
-		t.Run(steering, func(t *testing.T) {
-			if steering == "bpf" && lab.Rootless() {
-				t.Skip("the kernel refuses BPF programs in a user namespace; run as root")
-			}
-			t.Parallel()
-			test(t, "steering: "+steering)
-		})
-	}
 }

@@ -37,7 +37,7 @@ func TestSharedNameIsReported(t *testing.T) {
 	}
 	for _, node := range c.Nodes {
 		awaitAlive(node, 3)
-		requirePhrases(t, node.AwaitWarning("name-clash"), "192.0.2.11", "192.0.2.13", "localhost")
+		lab.RequirePhrases(t, node.AwaitWarning("name-clash"), "192.0.2.11", "192.0.2.13", "localhost")
 	}
 	holder := c.AwaitHolder()
 	keepsVIP(t, c, holder)

@@ -6,12 +6,13 @@ import (
 	"testing"
 
 	"github.com/cpvip/cpvip/internal/status"
+	"github.com/cpvip/cpvip/test/lab"
 	"github.com/cpvip/cpvip/test/rig"
 )
 
 func TestSecondDaemonAndCleanupAreRefused(t *testing.T) {
-	underEachSteering(t, func(t *testing.T, extra string) {
-		c := rig.Start(t, rig.Options{Nodes: 2, Extra: extra})
+	rig.UnderEachSteering(t, func(t *testing.T, steering string) {
+		c := rig.Start(t, rig.Options{Nodes: 2, Extra: "steering: " + steering})
 		c.ForbidMoves()
 		holder, watch := c.AwaitHolder(), c.OpenWatch(c.Client, c.Endpoint())
 		for _, command := range []string{"run", "run --socket /run/other.sock", "cleanup", "cleanup --force"} {
@@ -36,7 +37,7 @@ func TestQuickRestartKeepsTheVIP(t *testing.T) {
 	awaitRenewal(t, holder)
 	holder.Kill()
 	holder.Start()
-	requirePhrases(t, awaitRole(holder, status.RoleHolder).HolderReason, "restarted within the lease")
+	lab.RequirePhrases(t, awaitRole(holder, status.RoleHolder).HolderReason, "restarted within the lease")
 	keepsVIP(t, c, holder)
 	c.AwaitSettled()
 }
@@ -46,15 +47,15 @@ func TestCleanupRemovesOnlyWhatIsOurs(t *testing.T) {
 	c := rig.Start(t, rig.Options{Nodes: 1})
 	node := c.AwaitHolder()
 	stray := openStray(t, c, node)
-	requirePhrases(t, node.MustCLI("cleanup"), "removed")
+	lab.RequirePhrases(t, node.MustCLI("cleanup"), "removed")
 	if node.Holds() {
 		t.Error("the VIP is still there")
 	}
 	awaitReset(t, "the client", stray)
-	requirePhrases(t, node.MustCLI("cleanup"), "nothing to clean up")
+	lab.RequirePhrases(t, node.MustCLI("cleanup"), "nothing to clean up")
 
 	node.AddAddress("192.0.2.100/32")
-	if requirePhrases(t, node.MustCLI("cleanup"), "--force"); !node.Holds() {
+	if lab.RequirePhrases(t, node.MustCLI("cleanup"), "--force"); !node.Holds() {
 		t.Error("another program's address was removed")
 	}
 	if node.MustCLI("cleanup", "--force"); node.Holds() {
@@ -74,7 +75,7 @@ func TestHandoverSaysWhyItCannot(t *testing.T) {
 			t.Errorf("handover %v exited with %d: %s", args, result.Code, result.Stderr)
 		}
 	}
-	requirePhrases(t, standby.MustCLI("handover", holder.Name), "already")
+	lab.RequirePhrases(t, standby.MustCLI("handover", holder.Name), "already")
 	refused("not a member", "nobody")
 	standby.Daemon.Freeze()
 	refused("did not accept")
@@ -93,8 +94,8 @@ func TestHandoverSaysWhyItCannot(t *testing.T) {
 }
 
 func TestNothingPilesUpOverMovesAndCrashes(t *testing.T) {
-	underEachSteering(t, func(t *testing.T, extra string) {
-		c := rig.Start(t, rig.Options{Extra: extra})
+	rig.UnderEachSteering(t, func(t *testing.T, steering string) {
+		c := rig.Start(t, rig.Options{Extra: "steering: " + steering})
 		c.ForbidTwoHolders()
 		footprints := c.Footprints()
 		for crash := range 10 {

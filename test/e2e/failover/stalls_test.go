@@ -17,7 +17,7 @@ func awaitRenewal(t *testing.T, holder *rig.Node) {
 	t.Helper()
 	updates, done := make(chan netlink.AddrUpdate, 64), make(chan struct{})
 	defer close(done)
-	check(t, netlink.AddrSubscribeAt(holder.Namespace(), updates, done))
+	lab.Check(t, netlink.AddrSubscribeAt(holder.Namespace(), updates, done))
 	select {
 	case <-updates:
 	case <-time.After(lab.Patience):

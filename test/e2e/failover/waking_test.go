@@ -9,7 +9,7 @@ import (
 )
 
 func TestIdleClientsAreResetWhenTheVIPMoves(t *testing.T) {
-	underEachSteering(t, func(t *testing.T, extra string) {
+	rig.UnderEachSteering(t, func(t *testing.T, steering string) {
 		for name, move := range map[string]func(holder *rig.Node){
 			"handover": func(holder *rig.Node) { holder.MustCLI("handover") },
 			"SIGTERM":  (*rig.Node).Stop,
@@ -17,7 +17,7 @@ func TestIdleClientsAreResetWhenTheVIPMoves(t *testing.T) {
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
-				c := rig.Start(t, rig.Options{Extra: extra})
+				c := rig.Start(t, rig.Options{Extra: "steering: " + steering})
 				c.ForbidTwoHolders()
 				holder, gateway := c.AwaitHolder(), c.LAN.Host("gateway", "192.0.2.60")
 				clients := append(rig.Hosts(c.Others(holder)...), c.Client,
@@ -61,11 +61,11 @@ func openStray(t *testing.T, c *rig.Cluster, holder *rig.Node) *rig.Watch {
 }
 
 func TestClientsThatFellThroughAreResetToo(t *testing.T) {
-	underEachSteering(t, func(t *testing.T, extra string) {
+	rig.UnderEachSteering(t, func(t *testing.T, steering string) {
 		for _, name := range []string{"handover", "death"} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
-				c := rig.Start(t, rig.Options{Extra: extra})
+				c := rig.Start(t, rig.Options{Extra: "steering: " + steering})
 				holder := c.AwaitHolder()
 				stray := openStray(t, c, holder)
 				holder.Start()
