@@ -18,12 +18,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cpvip/cpvip/internal/config"
 	"github.com/cpvip/cpvip/internal/status"
 )
 
 const (
-	// defaultHTTPPort is assumed for a server that is given without a scheme or a port.
-	defaultHTTPPort = 7641
 	// statusTimeout leaves the daemon its answerTimeout, and some time to spare.
 	statusTimeout = answerTimeout + 2*time.Second
 	// maxAnswerBytes holds the status of the largest config that is allowed.
@@ -78,7 +77,7 @@ func HTTPClient(server string) (*Client, error) {
 		return nil, errors.New("not an address such as 192.0.2.11 or https://cp1:7641")
 	}
 	if bare && base.Port() == "" {
-		base.Host = net.JoinHostPort(base.Hostname(), strconv.Itoa(defaultHTTPPort))
+		base.Host = net.JoinHostPort(base.Hostname(), strconv.Itoa(config.DefaultHTTPPort))
 	}
 	base.Path = strings.TrimSuffix(strings.TrimSuffix(base.Path, "/"), "/status")
 	return newClient(base, nil, base.Scheme+"://"+base.Host, "check the address, and http.listen on that node"), nil

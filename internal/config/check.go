@@ -9,7 +9,9 @@ import (
 )
 
 const (
-	defaultCheckPath     = "/readyz"
+	// DefaultCheckPath is where an apiserver says whether it is ready.
+	DefaultCheckPath = "/readyz"
+
 	defaultCheckInterval = time.Second
 	defaultCheckTimeout  = time.Second
 	defaultRise          = 2
@@ -27,8 +29,8 @@ var keysOfTypes = []struct {
 	keys  []string
 	types []CheckType
 }{
-	{[]string{"path", "tokenFile"}, []CheckType{CheckHTTPS, CheckHTTP}},
-	{[]string{"caFile", "serverName", "certFile", "keyFile"}, []CheckType{CheckHTTPS, CheckTLS}},
+	{[]string{"path", "tokenFile"}, httpChecks},
+	{[]string{"caFile", "serverName", "certFile", "keyFile"}, tlsChecks},
 }
 
 func readCheck(v value, s Service) Check {
@@ -47,8 +49,7 @@ func readCheck(v value, s Service) Check {
 	check.Port, _ = parsed(entry.get("port"), ParsePort)
 	check.ServerName, _ = parsed(entry.get("serverName"), ParseHost)
 
-	ports := checkedPorts(s, check.Port)
-	onAPIServer := !slices.ContainsFunc(ports, func(port uint16) bool { return port != APIServerPort })
+	onAPIServer := check.ReachesAPIServers(s)
 	switch kind := entry.get("type"); {
 	case kind.off():
 		check.Type = CheckNone
@@ -56,30 +57,36 @@ func readCheck(v value, s Service) Check {
 		check.Type = choice(kind, CheckHTTPS, CheckHTTP, CheckTLS, CheckTCP, CheckNone)
 	case onAPIServer:
 		check.Type = CheckHTTPS
-	case s.Port.First != s.Port.Last && check.Port == 0:
+	case s.Port.IsRange() && check.Port == 0:
 		check.Type = CheckNone
 	default:
 		check.Type = CheckTCP
 	}
 
-	if check.Path == "" && (check.Type == CheckHTTPS || check.Type == CheckHTTP) {
-		check.Path = defaultCheckPath
+	if check.Path == "" && check.Type.UsesHTTP() {
+		check.Path = DefaultCheckPath
 	}
-	if check.CAFile == "" && onAPIServer && (check.Type == CheckHTTPS || check.Type == CheckTLS) {
+	if check.CAFile == "" && onAPIServer && check.Type.UsesTLS() {
 		check.CAFile = KubeadmCA
 	}
 	// A service whose port is wrong has no default type to judge the keys by.
 	if s.Port.First != 0 {
-		refuseUnusable(entry, check, ports)
+		refuseUnusable(entry, check, s)
 	}
 	return check
 }
 
-// checkedPorts returns the ports that a service's checks connect to, with
-// zero for a backend that has no one port.
-func checkedPorts(s Service, checkPort uint16) []uint16 {
-	if checkPort != 0 {
-		return []uint16{checkPort}
+// ReachesAPIServers reports whether the check goes to the apiserver's port on every backend of s.
+func (c Check) ReachesAPIServers(s Service) bool {
+	return !slices.ContainsFunc(c.ports(s), func(port uint16) bool { return port != APIServerPort })
+}
+
+// LacksPort reports whether a backend of s has no one port for the check to go to.
+func (c Check) LacksPort(s Service) bool { return slices.Contains(c.ports(s), 0) }
+
+func (c Check) ports(s Service) []uint16 {
+	if c.Port != 0 {
+		return []uint16{c.Port}
 	}
 	if len(s.Backends) == 0 {
 		return []uint16{s.BackendPort}
@@ -92,7 +99,7 @@ func checkedPorts(s Service, checkPort uint16) []uint16 {
 }
 
 // refuseUnusable finds keys that would have no effect, or cannot work.
-func refuseUnusable(entry mapping, check Check, ports []uint16) {
+func refuseUnusable(entry mapping, check Check, s Service) {
 	for _, group := range keysOfTypes {
 		for _, key := range group.keys {
 			if v := entry.get(key); v.given() && !slices.Contains(group.types, check.Type) {
@@ -104,7 +111,7 @@ func refuseUnusable(entry mapping, check Check, ports []uint16) {
 	if entry.get("certFile").given() != entry.get("keyFile").given() {
 		entry.fail("certFile and keyFile go together", "set both; one file that holds both can be named twice")
 	}
-	if check.Type != CheckNone && slices.Contains(ports, 0) && !entry.get("port").given() {
+	if check.Type != CheckNone && check.LacksPort(s) && !entry.get("port").given() {
 		entry.fail("the backends of a range have no one port to check", "set the check's port")
 	}
 }

@@ -11,8 +11,8 @@ func (c *Config) gossipPorts() []uint16 {
 	switch {
 	case len(c.VIPs) == 0:
 		return nil
-	case c.Steering == SteeringAuto || c.Steering == SteeringNFTables:
-		return []uint16{c.GossipPort, c.GossipPort + steeringPortOffset}
+	case c.MaySteerBy(SteeringNFTables):
+		return []uint16{c.GossipPort, c.NFTablesPort()}
 	}
 	return []uint16{c.GossipPort}
 }

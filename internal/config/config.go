@@ -82,6 +82,34 @@ const (
 	SteeringListen   Steering = "listen"
 )
 
+// Methods returns the ways of steering to try, in order. Listen steers nothing.
+func (s Steering) Methods() []Steering {
+	switch s {
+	case SteeringAuto:
+		return []Steering{SteeringBPF, SteeringNFTables}
+	case SteeringListen:
+		return nil
+	default:
+		return []Steering{s}
+	}
+}
+
+// MaySteerBy reports whether a node with this config might use a method.
+func (c *Config) MaySteerBy(method Steering) bool {
+	return len(c.VIPs) > 0 && slices.Contains(c.Steering.Methods(), method)
+}
+
+// Steers reports whether services on an address are reached without binding their ports.
+func (c *Config) Steers(address netip.Addr) bool {
+	return c.Steering != SteeringListen && slices.Contains(c.VIPs, address)
+}
+
+// nftablesPortOffset is how far above the gossip port NFTablesPort lies.
+const nftablesPortOffset = 2
+
+// NFTablesPort returns the private port to which nftables steering sends the VIPs' traffic.
+func (c *Config) NFTablesPort() uint16 { return c.GossipPort + nftablesPortOffset }
+
 // HTTP says where the read-only routes are served.
 type HTTP struct {
 	// Listen is empty when the routes are off.
@@ -121,9 +149,12 @@ type Service struct {
 // PortRange includes both ends.
 type PortRange struct{ First, Last uint16 }
 
+// IsRange reports whether there is more than one port.
+func (p PortRange) IsRange() bool { return p.First != p.Last }
+
 // String returns "6443" or "30000-32767".
 func (p PortRange) String() string {
-	if p.First == p.Last {
+	if !p.IsRange() {
 		return strconv.Itoa(int(p.First))
 	}
 	return strconv.Itoa(int(p.First)) + "-" + strconv.Itoa(int(p.Last))
@@ -176,6 +207,17 @@ const (
 	CheckTCP   CheckType = "tcp"
 	CheckNone  CheckType = "none"
 )
+
+var (
+	httpChecks = []CheckType{CheckHTTPS, CheckHTTP}
+	tlsChecks  = []CheckType{CheckHTTPS, CheckTLS}
+)
+
+// UsesHTTP reports whether the check makes a request, and so has a path and a token.
+func (t CheckType) UsesHTTP() bool { return slices.Contains(httpChecks, t) }
+
+// UsesTLS reports whether the check makes a handshake, and so has a CA, a name and a key.
+func (t CheckType) UsesTLS() bool { return slices.Contains(tlsChecks, t) }
 
 // Check says how a service's backends are checked.
 type Check struct {

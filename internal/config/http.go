@@ -9,8 +9,10 @@ import (
 )
 
 const (
-	defaultHTTPPort = 7641
-	maxListens      = 16
+	// DefaultHTTPPort is where the read-only routes are, unless http.listen moves them.
+	DefaultHTTPPort = 7641
+
+	maxListens = 16
 	// nodeHost stands for each node's own address, which one shared file cannot spell out.
 	nodeHost = "node"
 )
@@ -23,9 +25,9 @@ func (c *Config) readHTTP(top mapping) {
 
 	listen := http.get("listen")
 	if !listen.given() {
-		c.HTTP.Listen = []netip.AddrPort{netip.AddrPortFrom(loopback, defaultHTTPPort)}
-		c.HTTP.NodePort = defaultHTTPPort
-		if c.gossipUses(defaultHTTPPort) {
+		c.HTTP.Listen = []netip.AddrPort{netip.AddrPortFrom(loopback, DefaultHTTPPort)}
+		c.HTTP.NodePort = DefaultHTTPPort
+		if c.gossipUses(DefaultHTTPPort) {
 			top.get("gossipPort").fail("this needs port 7641, which is the default of http.listen", "choose another port for one of them")
 		}
 		return
@@ -54,7 +56,7 @@ func (c *Config) addListen(text string) error {
 		return err
 	}
 	if port == 0 {
-		port = defaultHTTPPort
+		port = DefaultHTTPPort
 	}
 	if c.gossipUses(port) {
 		return &mistake{quote(text) + " is on a port that gossip or steering needs", "choose another port, or another gossipPort"}

@@ -23,8 +23,6 @@ const (
 	maxFailoverTime     = 10 * time.Minute
 
 	defaultGossipPort = 7640
-	// steeringPortOffset is how far above the gossip port nftables steering listens.
-	steeringPortOffset = 2
 
 	writeOne = `write one with "cpvip init --vip ADDRESS --peers A,B,C", or name another with --config`
 )
@@ -108,7 +106,7 @@ func readConfig(file value) *Config {
 	c.FailoverTime = top.get("failoverTime").duration(defaultFailoverTime, minFailoverTime, maxFailoverTime)
 	c.ConflictCheck = choice(top.get("conflictCheck"), ConflictNeighbor, ConflictTCP)
 	c.Steering = choice(top.get("steering"), SteeringAuto, SteeringBPF, SteeringNFTables, SteeringListen)
-	c.GossipPort = uint16(top.get("gossipPort").integer(defaultGossipPort, 1, math.MaxUint16-steeringPortOffset))
+	c.GossipPort = uint16(top.get("gossipPort").integer(defaultGossipPort, 1, math.MaxUint16-nftablesPortOffset))
 	c.readHTTP(top)
 
 	log := top.get("log").shorthand(logSection, "level")

@@ -79,7 +79,7 @@ func (c *Config) readService(entry mapping, ports PortRange) Service {
 	}
 
 	s.BackendPort, _ = parsed(entry.get("backendPort"), ParsePort)
-	if s.BackendPort == 0 && ports.First == ports.Last {
+	if s.BackendPort == 0 && !ports.IsRange() {
 		s.BackendPort = ports.First
 	}
 	s.Backends = c.readBackends(entry.get("backends"), s)

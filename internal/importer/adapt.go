@@ -81,7 +81,7 @@ func (s *setup) adaptBackends(from service, n nodes) []backend {
 	ports := from.ports()
 	for _, b := range from.backends {
 		shifted := int(ports.First) + b.portOffset
-		if b.Port == 0 && ports.First == ports.Last && shifted > 0 && shifted <= math.MaxUint16 {
+		if b.Port == 0 && !ports.IsRange() && shifted > 0 && shifted <= math.MaxUint16 {
 			b.Port, b.portOffset = uint16(shifted), 0
 		}
 		address, _ := netip.ParseAddr(b.Host)

@@ -2,7 +2,6 @@ package importer
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,16 +14,9 @@ const slowInterval = 5 * time.Second
 // adaptCheck carries a check over, except that an apiserver always gets the one that understands it.
 func (s *setup) adaptCheck(from check, service config.Service) config.Check {
 	to := from.Check
-	isOn := func(port uint16) bool {
-		if to.Port != 0 || len(service.Backends) == 0 {
-			return cmp.Or(to.Port, service.BackendPort) == port
-		}
-		return !slices.ContainsFunc(service.Backends, func(b config.Backend) bool { return b.Port != port })
-	}
-	lacksPort := to.Port == 0 && slices.ContainsFunc(service.Backends, func(b config.Backend) bool { return b.Port == 0 })
-
+	lacksPort := to.LacksPort(service)
 	switch {
-	case isOn(config.APIServerPort):
+	case to.ReachesAPIServers(service):
 		s.checkReadiness(from, &to)
 	case to.Type == config.CheckNone, lacksPort && to.Type == "":
 		return config.Check{Type: config.CheckNone}
@@ -38,13 +30,13 @@ func (s *setup) adaptCheck(from check, service config.Service) config.Check {
 		}
 	}
 
-	if to.Type != config.CheckHTTPS && to.Type != config.CheckHTTP {
+	if !to.Type.UsesHTTP() {
 		to.Path = ""
 	} else if _, err := config.ParseCheckPath(to.Path); err != nil {
 		s.notes.add(Changed, from.at, "the check is a plain connection: %v", err)
 		to.Type, to.Path = config.CheckTCP, ""
 	}
-	if to.Type != config.CheckHTTPS && to.Type != config.CheckTLS {
+	if !to.Type.UsesTLS() {
 		to.CAFile, to.CertFile, to.KeyFile, to.ServerName = "", "", "", ""
 	}
 	s.adaptTiming(from.at, &to)
@@ -52,10 +44,10 @@ func (s *setup) adaptCheck(from check, service config.Service) config.Check {
 }
 
 func (s *setup) checkReadiness(from check, to *config.Check) {
-	const readyz = "/readyz"
+	const readyz = config.DefaultCheckPath
 	const why = "which also fails while an apiserver starts or shuts down"
 	path, _, _ := strings.Cut(from.Path, "?")
-	isHTTP := from.Type == config.CheckHTTPS || from.Type == config.CheckHTTP
+	isHTTP := from.Type.UsesHTTP()
 	to.Type = config.CheckHTTPS
 	switch {
 	case from.at.line == 0:

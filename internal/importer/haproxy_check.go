@@ -52,7 +52,7 @@ func (h *haproxy) readCheck(back *proxy, b backend, options serverOptions) check
 }
 
 func overTLS(plain config.CheckType) config.CheckType {
-	if plain == config.CheckHTTP || plain == config.CheckHTTPS {
+	if plain.UsesHTTP() {
 		return config.CheckHTTPS
 	}
 	return config.CheckTLS

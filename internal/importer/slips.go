@@ -14,7 +14,7 @@ func (s *setup) noteSlips(ports config.PortRange, backends []backend) {
 		count[b.Port]++
 	}
 	for _, b := range backends {
-		if mixup := wellknown.Mixup(ports.First, b.Port); mixup != "" && ports.First == ports.Last {
+		if mixup := wellknown.Mixup(ports.First, b.Port); mixup != "" && !ports.IsRange() {
 			s.notes.add(Warning, b.at, "likely a slip: %s; it is imported as written, but %s:%s was probably meant", mixup, b.Host, ports)
 			continue
 		}

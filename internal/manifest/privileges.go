@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/cpvip/cpvip/internal/config"
@@ -21,9 +22,9 @@ func confine(cfg *config.Config) securityContext {
 	var needed []string
 	if len(cfg.VIPs) > 0 {
 		needed = append(needed, "NET_ADMIN", "NET_RAW")
-		if cfg.Steering == config.SteeringAuto || cfg.Steering == config.SteeringBPF {
-			needed = append(needed, "BPF")
-		}
+	}
+	if cfg.MaySteerBy(config.SteeringBPF) {
+		needed = append(needed, "BPF")
 	}
 	if bindsLowPort(cfg) {
 		needed = append(needed, "NET_BIND_SERVICE")
@@ -43,22 +44,10 @@ func bindsLowPort(cfg *config.Config) bool {
 			return true
 		}
 	}
+	isBound := func(address netip.Addr) bool { return !cfg.Steers(address) }
 	return slices.ContainsFunc(cfg.Services, func(s config.Service) bool {
-		return s.Port.First < firstUnprivilegedPort && !steered(cfg, s)
+		return s.Port.First < firstUnprivilegedPort && (len(s.Addresses) == 0 || slices.ContainsFunc(s.Addresses, isBound))
 	})
-}
-
-// steered reports whether a service is reached without binding its port.
-func steered(cfg *config.Config, s config.Service) bool {
-	if len(cfg.VIPs) == 0 || cfg.Steering == config.SteeringListen {
-		return false
-	}
-	for _, address := range s.Addresses {
-		if !slices.Contains(cfg.VIPs, address) {
-			return false
-		}
-	}
-	return true
 }
 
 // ownPort is one that the daemon binds for itself, with the key that chose it.
@@ -71,9 +60,9 @@ func ownPorts(cfg *config.Config) []ownPort {
 	var ports []ownPort
 	if len(cfg.VIPs) > 0 {
 		ports = append(ports, ownPort{cfg.GossipPort, "gossipPort"})
-		if cfg.Steering == config.SteeringAuto || cfg.Steering == config.SteeringNFTables {
-			ports = append(ports, ownPort{cfg.GossipPort + 2, "gossipPort (plus two, for nftables steering)"})
-		}
+	}
+	if cfg.MaySteerBy(config.SteeringNFTables) {
+		ports = append(ports, ownPort{cfg.NFTablesPort(), "gossipPort (plus two, for nftables steering)"})
 	}
 	if cfg.HTTP.NodePort != 0 {
 		ports = append(ports, ownPort{cfg.HTTP.NodePort, "http.listen"})
