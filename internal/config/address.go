@@ -1,7 +1,6 @@
 package config
 
 import (
-	"math"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -96,69 +95,4 @@ func isHostName(text string) bool {
 		return false
 	}
 	return !isNumber(labels[len(labels)-1])
-}
-
-// splitPort separates "host:port" or "[v6]:port". The port is zero if there is none.
-func splitPort(text string) (host string, port uint16, err error) {
-	colon := strings.LastIndexByte(text, ':')
-	if colon < 0 || strings.Contains(text, "://") || strings.Count(text, ":") > 1 && !strings.HasSuffix(text[:colon], "]") {
-		return text, 0, nil
-	}
-	if port, err = ParsePort(text[colon+1:]); err != nil {
-		err = &mistake{quote(text) + " does not end in a port", "write a number from 1 to 65535 after the colon"}
-	}
-	return text[:colon], port, err
-}
-
-// ParsePort reads a number from 1 to 65535.
-func ParsePort(text string) (uint16, error) {
-	number, ok := wholeNumber(text)
-	if !ok || number < 1 || number > math.MaxUint16 {
-		return 0, &mistake{quote(text) + " is not a port", "write a number from 1 to 65535"}
-	}
-	return uint16(number), nil
-}
-
-// ParsePortRange reads "6443" or "30000-32767".
-func ParsePortRange(text string) (PortRange, error) {
-	if strings.Contains(text, ",") {
-		return PortRange{}, &mistake{quote(text) + " is several ports", "write a service for each, or a range such as 30000-32767"}
-	}
-	firstText, lastText, isRange := strings.Cut(strings.ReplaceAll(text, "\u2013", "-"), "-")
-	if !isRange {
-		lastText = firstText
-	}
-	first, firstErr := ParsePort(strings.TrimSpace(firstText))
-	last, lastErr := ParsePort(strings.TrimSpace(lastText))
-	switch {
-	case firstErr != nil || lastErr != nil:
-		return PortRange{}, &mistake{quote(text) + " is not a port or a range", "write a number from 1 to 65535, or two such as 30000-32767"}
-	case first > last:
-		return PortRange{}, &mistake{quote(text) + " ends before it starts", "write " + PortRange{last, first}.String()}
-	}
-	return PortRange{first, last}, nil
-}
-
-// parsed reads a value with parse, and reports whether it was there and right.
-func parsed[T any](v value, parse func(string) (T, error)) (result T, ok bool) {
-	text, ok := v.text()
-	if !ok {
-		return result, false
-	}
-	result, err := parse(text)
-	return result, v.accept(err)
-}
-
-// distinct reads a list with parse, in which no entry may stand twice.
-func distinct[T comparable](v value, limit int, parse func(string) (T, error)) []T {
-	var results []T
-	for _, word := range v.words(limit) {
-		result, ok := parsed(word, parse)
-		if ok && slices.Contains(results, result) {
-			word.fail(quote(word.node.Value)+" is listed twice", "remove or correct one of them")
-		} else if ok {
-			results = append(results, result)
-		}
-	}
-	return results
 }

@@ -71,45 +71,6 @@ const (
 	ConflictTCP      ConflictCheck = "tcp"
 )
 
-// Steering is how traffic for a VIP reaches the balancer.
-type Steering string
-
-// The values of steering.
-const (
-	SteeringAuto     Steering = "auto"
-	SteeringBPF      Steering = "bpf"
-	SteeringNFTables Steering = "nftables"
-	SteeringListen   Steering = "listen"
-)
-
-// Methods returns the ways of steering to try, in order. Listen steers nothing.
-func (s Steering) Methods() []Steering {
-	switch s {
-	case SteeringAuto:
-		return []Steering{SteeringBPF, SteeringNFTables}
-	case SteeringListen:
-		return nil
-	default:
-		return []Steering{s}
-	}
-}
-
-// MaySteerBy reports whether a node with this config might use a method.
-func (c *Config) MaySteerBy(method Steering) bool {
-	return len(c.VIPs) > 0 && slices.Contains(c.Steering.Methods(), method)
-}
-
-// Steers reports whether services on an address are reached without binding their ports.
-func (c *Config) Steers(address netip.Addr) bool {
-	return c.Steering != SteeringListen && slices.Contains(c.VIPs, address)
-}
-
-// nftablesPortOffset is how far above the gossip port NFTablesPort lies.
-const nftablesPortOffset = 2
-
-// NFTablesPort returns the private port to which nftables steering sends the VIPs' traffic.
-func (c *Config) NFTablesPort() uint16 { return c.GossipPort + nftablesPortOffset }
-
 // HTTP says where the read-only routes are served.
 type HTTP struct {
 	// Listen is empty when the routes are off.
@@ -144,28 +105,6 @@ type Service struct {
 	IdleTimeout    time.Duration
 	MaxConnections int
 	Check          Check
-}
-
-// PortRange includes both ends.
-type PortRange struct{ First, Last uint16 }
-
-// IsRange reports whether there is more than one port.
-func (p PortRange) IsRange() bool { return p.First != p.Last }
-
-// String returns "6443" or "30000-32767".
-func (p PortRange) String() string {
-	if !p.IsRange() {
-		return strconv.Itoa(int(p.First))
-	}
-	return strconv.Itoa(int(p.First)) + "-" + strconv.Itoa(int(p.Last))
-}
-
-// Contains reports whether port is in the range.
-func (p PortRange) Contains(port uint16) bool { return p.First <= port && port <= p.Last }
-
-// Overlaps reports whether the ranges have a port in common.
-func (p PortRange) Overlaps(other PortRange) bool {
-	return p.First <= other.Last && other.First <= p.Last
 }
 
 // Balance is how a backend is chosen.

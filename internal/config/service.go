@@ -48,11 +48,6 @@ func (c *Config) readServices(top mapping) {
 	}
 }
 
-// filled is given, for a key where an empty list means the default.
-func (v value) filled() bool {
-	return v.given() && (v.node.Kind != yaml.SequenceNode || len(v.node.Content) > 0)
-}
-
 // readPorts returns the zero range if there is none to be had.
 func readPorts(v value) PortRange {
 	if v.is(yaml.SequenceNode) && len(v.node.Content) > 1 {
