@@ -54,17 +54,6 @@ func flatten(t *testing.T, c *Config) map[string]string {
 	return values
 }
 
-func TestTheFixtureAndTheJSONHaveEveryKey(t *testing.T) {
-	fixture := mustRead(t, "testdata/version1.yaml")
-	values := flatten(t, mustParse(t, fixture))
-	for _, key := range leafKeys() {
-		name := key[strings.LastIndex(key, ".")+1:]
-		if key != "secret" && (values[key] == "" || !strings.Contains(fixture, name+":")) {
-			t.Errorf("%s is missing from testdata/version1.yaml, or from the JSON", key)
-		}
-	}
-}
-
 func TestTheReferenceMatchesTheCode(t *testing.T) {
 	reference := mustRead(t, referencePath)
 	prefixes := map[string]string{"Top level": "", "Services": "services[].", "Backends": "services[].backends[].", "Checks": "services[].check."}

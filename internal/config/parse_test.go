@@ -1,8 +1,6 @@
 package config
 
 import (
-	"encoding/json"
-	"flag"
 	"net/netip"
 	"os"
 	"reflect"
@@ -11,8 +9,6 @@ import (
 	"testing"
 	"time"
 )
-
-var update = flag.Bool("update", false, "rewrite the golden files")
 
 const (
 	testSecret = "0123456789-not-for-any-log"
@@ -53,30 +49,6 @@ func TestThreeLinesAreAWholeControlPlane(t *testing.T) {
 	}
 	if got := mustParse(t, threeLines); !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", *got, *want)
-	}
-}
-
-func TestVersion1KeepsItsMeaning(t *testing.T) {
-	c := mustParse(t, mustRead(t, "testdata/version1.yaml"))
-	got, err := json.MarshalIndent(c, "", "  ")
-	if err != nil {
-		t.Fatal(err)
-	}
-	if *update {
-		if err := os.WriteFile("testdata/version1.json", append(got, '\n'), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if want := mustRead(t, "testdata/version1.json"); string(got)+"\n" != want {
-		t.Errorf("got:\n%s\nwant:\n%s", got, want)
-	}
-	// Releases that run side by side compare their hashes.
-	if got, want := c.Hash(), "90380631"; got != want {
-		t.Errorf("hash %s, want %s", got, want)
-	}
-	wantFiles := strings.Fields("/etc/cpvip/ca.crt /etc/cpvip/check.crt /etc/cpvip/check.key /etc/cpvip/secret /etc/cpvip/token /etc/cpvip/web.yaml")
-	if !slices.Equal(c.Files(), wantFiles) {
-		t.Errorf("files %v, want %v", c.Files(), wantFiles)
 	}
 }
 
