@@ -27,6 +27,8 @@ type app struct {
 	configPath string
 	nodeName   string
 	socketPath string
+	// nodeNameGiven is false when nodeName is the host name, for want of another.
+	nodeNameGiven bool
 	// parsed tells a command's own errors from those in its command line.
 	parsed bool
 }
@@ -74,7 +76,7 @@ func (a *app) finishParsing(cmd *cobra.Command, _ []string) error {
 			*f.value = a.Getenv(f.variable)
 		}
 	}
-	if a.nodeName == "" {
+	if a.nodeNameGiven = a.nodeName != ""; !a.nodeNameGiven {
 		name, err := os.Hostname()
 		if err != nil {
 			return fmt.Errorf("cannot read the host name, so give --node-name: %w", err)

@@ -29,7 +29,7 @@ stay. One manifest suits every node, unless --node-name is given.`,
 			return err
 		}
 		options := manifest.Options{Image: *image, SocketPath: a.socketPath}
-		if cmd.Flags().Changed("node-name") || a.Getenv("CPVIP_NODE_NAME") != "" {
+		if a.nodeNameGiven {
 			options.NodeName = a.nodeName
 		}
 		pod, notes, err := manifest.Render(cfg, options)
