@@ -8,9 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"slices"
 	"sync"
-	"syscall"
 
 	"github.com/prometheus/exporter-toolkit/web"
 	"go.uber.org/zap"
@@ -58,7 +56,7 @@ func (h *HTTP) SetNodeAddress(addr netip.Addr) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	address := netip.AddrPortFrom(addr, h.config.NodePort)
-	if h.closed || address.Port() == 0 || !addr.IsValid() || addr == h.nodeAddr || slices.Contains(h.config.Listen, address) {
+	if h.closed || address.Port() == 0 || !addr.IsValid() || addr == h.nodeAddr || covers(h.config.Listen, address) {
 		return nil
 	}
 	listener, err := h.listen(address)
@@ -147,21 +145,4 @@ func (h *HTTP) serveOn(ctx context.Context, listener net.Listener, daemon Daemon
 		h.logger.Error("stopped serving HTTP", zap.Stringer("address", listener.Addr()), zap.Error(err))
 		_ = listener.Close()
 	}
-}
-
-func (h *HTTP) listen(address netip.AddrPort) (net.Listener, error) {
-	network := "tcp"
-	if address.Addr().Is4() {
-		network = "tcp4"
-	} else if slices.ContainsFunc(h.config.Listen, func(a netip.AddrPort) bool { return a.Addr().Is4() }) {
-		network = "tcp6" // Else [::] would take the IPv4 port too.
-	}
-	// The address may not be here yet, and one file may list those of all nodes.
-	free := withDescriptor(func(fd int) error { return syscall.SetsockoptInt(fd, syscall.SOL_IP, syscall.IP_FREEBIND, 1) })
-	free.SetMultipathTCP(false)
-	listener, err := free.Listen(context.Background(), network, address.String())
-	if err != nil {
-		return nil, fmt.Errorf("cannot serve HTTP on %s (%w): free that port, or set http.listen", address, rootCause(err))
-	}
-	return &boundedListener{Listener: listener}, nil
 }

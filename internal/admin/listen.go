@@ -1,0 +1,41 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"syscall"
+)
+
+func (h *HTTP) listen(address netip.AddrPort) (net.Listener, error) {
+	// The address may not be here yet, and one file may list those of all nodes.
+	free := withDescriptor(func(fd int) error { return syscall.SetsockoptInt(fd, syscall.SOL_IP, syscall.IP_FREEBIND, 1) })
+	free.SetMultipathTCP(false)
+	listener, err := free.Listen(context.Background(), network(h.config.Listen, address), address.String())
+	if err != nil {
+		return nil, fmt.Errorf("cannot serve HTTP on %s (%w): free that port, or set http.listen", address, rootCause(err))
+	}
+	return &boundedListener{Listener: listener}, nil
+}
+
+// network returns the families in which to bind address, beside the listed ones.
+func network(listed []netip.AddrPort, address netip.AddrPort) string {
+	switch {
+	case address.Addr().Is4():
+		return "tcp4"
+	case slices.ContainsFunc(listed, func(other netip.AddrPort) bool { return other.Addr().Is4() }):
+		return "tcp6" // Else [::] would take the IPv4 port too.
+	default:
+		return "tcp"
+	}
+}
+
+// covers reports whether one of the listed addresses is address, or a wildcard that takes it in.
+func covers(listed []netip.AddrPort, address netip.AddrPort) bool {
+	return slices.ContainsFunc(listed, func(own netip.AddrPort) bool {
+		hasFamily := own.Addr().Is4() == address.Addr().Is4() || network(listed, own) == "tcp"
+		return own == address || own.Port() == address.Port() && own.Addr().IsUnspecified() && hasFamily
+	})
+}
