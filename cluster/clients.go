@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cpvip/cpvip/internal/cluster/gossip"
+	"github.com/cpvip/cpvip/internal/nudge"
 )
 
 const (
@@ -27,8 +28,8 @@ var wakePauses = [...]time.Duration{0, 550 * time.Millisecond, 1200 * time.Milli
 
 // clientBook has the lists of clients that holders have sent to this node.
 type clientBook struct {
-	// changed wakes the goroutine that sends this node's own list.
-	changed signal
+	// changed nudges the goroutine that sends this node's own list.
+	changed nudge.Signal
 	woken   atomic.Uint64
 
 	mu    sync.Mutex
@@ -154,7 +155,7 @@ func (n *Node) pack(clients []Connection, seq uint64) *gossip.Clients {
 
 func (n *Node) dispatch(ctx context.Context, c *courier, member entry, list *gossip.Clients) {
 	if c.busy.Swap(true) {
-		n.clients.changed.raise() // look again after the pause
+		n.clients.changed.Raise() // look again after the pause
 		return
 	}
 	if c.boot == member.meta.Boot && c.seq == list.Seq {
@@ -166,7 +167,7 @@ func (n *Node) dispatch(ctx context.Context, c *courier, member entry, list *gos
 		if n.deliver(gossip.Message{Clients: list}, member.address) == nil {
 			c.boot, c.seq = member.meta.Boot, list.Seq
 		} else if sleep(ctx, upkeepInterval) {
-			n.clients.changed.raise()
+			n.clients.changed.Raise()
 		}
 	})
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cpvip/cpvip/internal/cluster/election"
 	"github.com/cpvip/cpvip/internal/cluster/gossip"
+	"github.com/cpvip/cpvip/internal/nudge"
 )
 
 const inputBacklog = 256
@@ -27,7 +28,7 @@ var errStopped = errors.New("this node is not taking part in the election")
 type electionLoop struct {
 	node      *Node
 	inputs    chan func()
-	wake      signal
+	recheck   nudge.Signal
 	ended     chan struct{}
 	staleView atomic.Bool
 
@@ -50,7 +51,7 @@ type electionLoop struct {
 }
 
 func (l *electionLoop) init(n *Node) {
-	l.node, l.inputs, l.wake, l.ended = n, make(chan func(), inputBacklog), newSignal(), make(chan struct{})
+	l.node, l.inputs, l.recheck, l.ended = n, make(chan func(), inputBacklog), nudge.New(), make(chan struct{})
 	l.stopWaking = func() {}
 	l.machine = election.New(election.Config{VIPs: n.options.VIPs, Boot: n.boot, Random: rand.Uint64, Settings: n.options.forElection()})
 }
@@ -73,7 +74,7 @@ func (l *electionLoop) run(ctx context.Context, stop <-chan struct{}) {
 			stop, input = nil, func() { l.machine.Stop(l.now) }
 		case input = <-l.inputs:
 		case <-l.node.options.Seat.Changed():
-		case <-l.wake:
+		case <-l.recheck:
 		case <-timer.C:
 		}
 		l.turn(ctx, input)
@@ -125,7 +126,7 @@ func (l *electionLoop) reportSurroundings() {
 		l.link = &link
 		l.machine.SetLink(l.now, link)
 		n.publish(func(meta *gossip.Meta) { meta.Eligible = link.Up && !link.Foreign })
-		n.upkeep.raise()
+		n.upkeep.Raise()
 	}
 }
 
@@ -160,7 +161,7 @@ func (l *electionLoop) reportClients() {
 	}
 	if generation != l.generation {
 		l.generation = generation
-		l.node.clients.changed.raise()
+		l.node.clients.changed.Raise()
 	}
 }
 
@@ -196,8 +197,8 @@ func (l *electionLoop) share() {
 		}
 	})
 	if state.Holder != before.Holder || state.InUse != before.InUse {
-		l.node.upkeep.raise()
-		l.node.changed.raise()
+		l.node.upkeep.Raise()
+		l.node.changed.Raise()
 	}
 }
 

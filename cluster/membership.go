@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cpvip/cpvip/internal/cluster/gossip"
+	"github.com/cpvip/cpvip/internal/hostnet"
 )
 
 const (
@@ -88,7 +89,7 @@ func (m *membership) tend(ctx context.Context) {
 func (m *membership) followAddress() (err error) {
 	besideVIPs := m.options.Seat.Link().Addresses
 	if len(besideVIPs) == 0 || !slices.Equal(besideVIPs, m.besideVIPs) || time.Since(m.localListed) > addressInterval {
-		local, err := localAddresses()
+		local, err := hostnet.Addresses()
 		if err != nil {
 			return fmt.Errorf("list this host's addresses: %w", err)
 		}

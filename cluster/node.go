@@ -22,6 +22,7 @@ import (
 
 	"github.com/cpvip/cpvip/internal/cluster/election"
 	"github.com/cpvip/cpvip/internal/cluster/gossip"
+	"github.com/cpvip/cpvip/internal/nudge"
 )
 
 // Options are fixed for the life of a Node, apart from its Settings.
@@ -92,22 +93,10 @@ type Node struct {
 	requests requestBook
 	loop     electionLoop
 
-	// upkeep wakes the goroutine that tends the membership, and changed the application.
-	upkeep, changed signal
+	// upkeep nudges the goroutine that tends the membership, and changed the application.
+	upkeep, changed nudge.Signal
 	// background has the goroutines that Run waits for.
 	background sync.WaitGroup
-}
-
-// signal wakes one goroutine, however often it is raised meanwhile.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }
 
 // New returns a node that does nothing until Run.
@@ -120,11 +109,11 @@ func New(options Options) (*Node, error) {
 	}
 	n := &Node{
 		options: options, logger: cmp.Or(options.Logger, zap.NewNop()), boot: newBoot(),
-		upkeep: newSignal(), changed: newSignal(),
+		upkeep: nudge.New(), changed: nudge.New(),
 	}
 	n.settings.Store(&options.Settings)
 	n.roster.init(gossip.Meta{Name: options.Name, Release: options.Version, ConfigHash: options.ConfigHash, Boot: n.boot})
-	n.clients.changed = newSignal()
+	n.clients.changed = nudge.New()
 	n.requests.incoming = make(chan gossip.Message, requestBacklog)
 	n.loop.init(n)
 	return n, nil
@@ -171,8 +160,8 @@ func (n *Node) Configure(settings Settings) error {
 		}
 	}
 	n.publish(func(meta *gossip.Meta) { meta.ConfigHash = settings.ConfigHash })
-	n.loop.wake.raise()
-	n.upkeep.raise()
+	n.loop.recheck.Raise()
+	n.upkeep.Raise()
 	return nil
 }
 
@@ -200,8 +189,8 @@ func (n *Node) publish(change func(*gossip.Meta)) {
 // viewChanged tells everything that depends on the members or the drains.
 func (n *Node) viewChanged() {
 	n.loop.staleView.Store(true)
-	n.loop.wake.raise()
-	n.clients.changed.raise()
-	n.upkeep.raise()
-	n.changed.raise()
+	n.loop.recheck.Raise()
+	n.clients.changed.Raise()
+	n.upkeep.Raise()
+	n.changed.Raise()
 }

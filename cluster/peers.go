@@ -102,14 +102,3 @@ func chooseAddress(peers []peer, local, besideVIPs []netip.Addr) netip.Addr {
 	}
 	return netip.Addr{}
 }
-
-func localAddresses() ([]netip.Addr, error) {
-	networks, err := net.InterfaceAddrs()
-	var addresses []netip.Addr
-	for _, network := range networks {
-		if prefix, err := netip.ParsePrefix(network.String()); err == nil {
-			addresses = append(addresses, prefix.Addr())
-		}
-	}
-	return addresses, err
-}

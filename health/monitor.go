@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/cpvip/cpvip/internal/nudge"
 )
 
 const (
@@ -19,7 +21,7 @@ type Monitor struct {
 	backend Backend
 	changed func()
 	checker atomic.Pointer[Checker]
-	urgent  chan struct{}
+	urgent  nudge.Signal
 
 	mu      sync.Mutex
 	verdict verdict
@@ -28,7 +30,7 @@ type Monitor struct {
 // NewMonitor returns a Monitor, which does nothing until it is run. Unless
 // changed is nil, Run calls it after each change of the Report.
 func NewMonitor(checker *Checker, backend Backend, changed func()) *Monitor {
-	m := &Monitor{backend: backend, changed: changed, urgent: make(chan struct{}, 1)}
+	m := &Monitor{backend: backend, changed: changed, urgent: nudge.New()}
 	m.checker.Store(checker)
 	m.verdict.report = Report{Reason: "not checked yet", Since: time.Now()}
 	return m
@@ -44,12 +46,7 @@ func (m *Monitor) Report() Report {
 // CheckNow asks for a check over a new connection, ahead of the interval: call
 // it when something else casts doubt on the backend. It never blocks, and may
 // be called at any rate. While checks are failing they keep to the interval.
-func (m *Monitor) CheckNow() {
-	select {
-	case m.urgent <- struct{}{}:
-	default:
-	}
-}
+func (m *Monitor) CheckNow() { m.urgent.Raise() }
 
 // SetChecker changes how the backend is checked. Its state carries over.
 func (m *Monitor) SetChecker(checker *Checker) {

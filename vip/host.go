@@ -18,6 +18,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/cpvip/cpvip/internal/lease"
+	"github.com/cpvip/cpvip/internal/nudge"
 	"github.com/cpvip/cpvip/internal/vip/neighbor"
 )
 
@@ -32,7 +34,7 @@ type Options struct {
 // Host is this machine's side of a set of VIPs. Its methods are safe for concurrent use.
 type Host struct {
 	options Options
-	changed chan struct{}
+	changed nudge.Signal
 	// closers undo Open, last first.
 	closers []func() error
 	// Surveys have a socket of their own, so that Hold never waits for one.
@@ -84,7 +86,7 @@ func Open(options Options) (_ *Host, err error) {
 	if err := CheckPrivileges(); err != nil {
 		return nil, err
 	}
-	h := &Host{options: options, changed: make(chan struct{}, 1)}
+	h := &Host{options: options, changed: nudge.New()}
 	defer func() {
 		if err != nil {
 			_ = h.Close()
@@ -140,13 +142,6 @@ func (h *Host) Close() error {
 // Changed receives when Link or Sightings may have something new.
 func (h *Host) Changed() <-chan struct{} { return h.changed }
 
-func (h *Host) signal() {
-	select {
-	case h.changed <- struct{}{}:
-	default:
-	}
-}
-
 // Link returns the state of the interfaces.
 func (h *Host) Link() Link {
 	h.mu.Lock()
@@ -176,7 +171,7 @@ func (h *Host) refresh() error {
 	}
 	h.survey = found
 	h.mu.Unlock()
-	h.signal()
+	h.changed.Raise()
 	// Closing a packet socket takes tens of milliseconds, so it is done unlocked.
 	closeSockets(stale)
 	return nil
@@ -190,7 +185,7 @@ func openRoutes() (*netlink.Handle, error) {
 		return nil, fmt.Errorf("open a netlink socket: %w", err)
 	}
 	// The library's own limit is a minute, which is twenty leases.
-	if err := routes.SetSocketTimeout(leaseTime); err != nil {
+	if err := routes.SetSocketTimeout(lease.Time); err != nil {
 		routes.Close()
 		return nil, fmt.Errorf("limit netlink requests: %w", err)
 	}

@@ -9,15 +9,13 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
-)
 
-// leaseTime is how long the kernel keeps an address after Hold, so that a
-// killed or frozen process loses it unaided.
-const leaseTime = 3 * time.Second
+	"github.com/cpvip/cpvip/internal/lease"
+)
 
 // looksLeased tells our address from keepalived's or a person's by its lifetimes.
 func looksLeased(preferred, valid uint32) bool {
-	return preferred == 0 && time.Duration(valid)*time.Second <= leaseTime
+	return preferred == 0 && time.Duration(valid)*time.Second <= lease.Time
 }
 
 // Hold adds the addresses for three seconds, or renews them. Call it every second.
@@ -33,20 +31,20 @@ func (h *Host) Hold() error {
 	})
 	for i, address := range h.options.Addresses {
 		if err == nil {
-			err = h.lease(address, h.survey.places[i])
+			err = h.holdOne(address, h.survey.places[i])
 		}
 	}
 	return err
 }
 
-func (h *Host) lease(address netip.Addr, place Place) error {
+func (h *Host) holdOne(address netip.Addr, place Place) error {
 	prefix := netip.PrefixFrom(address, address.BitLen())
 	existing := slices.IndexFunc(h.survey.copies, func(c vipCopy) bool { return c.prefix == prefix && c.place.index == place.index })
 	if existing >= 0 && !h.survey.copies[existing].leased {
 		return fmt.Errorf("another program has put %s on %s", address, place.Interface)
 	}
 	// With no preferred lifetime it is deprecated, and never chosen as a source.
-	request := &netlink.Addr{IPNet: networkOf(prefix), ValidLft: int(leaseTime.Seconds())}
+	request := &netlink.Addr{IPNet: networkOf(prefix), ValidLft: int(lease.Time.Seconds())}
 	if address.Is6() {
 		request.Flags = unix.IFA_F_NODAD | unix.IFA_F_NOPREFIXROUTE
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/cpvip/cpvip/internal/nudge"
 )
 
 // resurveyInterval covers what raises no event here, such as a new route.
@@ -18,7 +20,7 @@ const resurveyInterval = 500 * time.Millisecond
 // fresh survey is right even after the kernel has dropped events.
 type watcher struct {
 	conn   *netlink.Conn
-	nudges chan struct{}
+	news   nudge.Signal
 	closed chan struct{}
 	done   chan struct{}
 }
@@ -28,7 +30,7 @@ func openWatcher() (*watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("watch the interfaces: %w", err)
 	}
-	w := &watcher{conn: conn, nudges: make(chan struct{}, 1), closed: make(chan struct{}), done: make(chan struct{})}
+	w := &watcher{conn: conn, news: nudge.New(), closed: make(chan struct{}), done: make(chan struct{})}
 	go w.read()
 	return w, nil
 }
@@ -38,10 +40,7 @@ func (w *watcher) read() {
 	for {
 		messages, err := w.conn.Receive()
 		if err != nil || slices.ContainsFunc(messages, isNews) {
-			select {
-			case w.nudges <- struct{}{}:
-			default:
-			}
+			w.news.Raise()
 		}
 		if err != nil {
 			select {
@@ -74,7 +73,7 @@ func (w *watcher) wait(ctx context.Context, settled bool) bool {
 	select {
 	case <-ctx.Done():
 		return false
-	case <-w.nudges:
+	case <-w.news:
 	case <-again:
 	}
 	return true

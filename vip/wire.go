@@ -11,6 +11,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 
+	"github.com/cpvip/cpvip/internal/nudge"
 	"github.com/cpvip/cpvip/internal/vip/neighbor"
 )
 
@@ -92,7 +93,7 @@ func (h *Host) openSockets(places []Place) error {
 				members, addresses = append(members, j), append(addresses, address)
 			}
 		}
-		socket, err := neighbor.Open(place.netInterface(), addresses, &h.dropped, h.signal)
+		socket, err := neighbor.Open(place.netInterface(), addresses, &h.dropped, h.changed.Raise)
 		if err != nil {
 			closeSockets(sockets)
 			return fmt.Errorf("%w: %w", ErrLinkDown, err)
@@ -132,13 +133,8 @@ func (h *Host) NeighborMAC(address netip.Addr) net.HardwareAddr {
 // the hardware address of another host that answers, or nil. It takes no lock,
 // so it works beside a running daemon, and sends at most three frames.
 func WhoHas(ctx context.Context, place Place, address netip.Addr) (net.HardwareAddr, error) {
-	arrived := make(chan struct{}, 1)
-	socket, err := neighbor.Open(place.netInterface(), []netip.Addr{address}, &neighbor.Drops{}, func() {
-		select {
-		case arrived <- struct{}{}:
-		default:
-		}
-	})
+	arrived := nudge.New()
+	socket, err := neighbor.Open(place.netInterface(), []netip.Addr{address}, &neighbor.Drops{}, arrived.Raise)
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ package doctor
 
 import (
 	"context"
-	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/cpvip/cpvip/internal/config"
 	"github.com/cpvip/cpvip/internal/doctor/host"
+	"github.com/cpvip/cpvip/internal/hostnet"
 	"github.com/cpvip/cpvip/vip"
 )
 
@@ -125,12 +125,7 @@ func newExam(ctx context.Context, options Options) *exam {
 	if !x.Endpoint.IsValid() {
 		x.Endpoint = endpointOfNode()
 	}
-	addresses, _ := net.InterfaceAddrs()
-	for _, address := range addresses {
-		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
-			x.local = append(x.local, prefix.Addr())
-		}
-	}
+	x.local, _ = hostnet.Addresses()
 	return x
 }
 

@@ -125,7 +125,7 @@ func (m *Machine) advance(now Time) {
 		m.deadline = now
 	}
 	switch {
-	case m.phase == holding && now-m.tenure.renewed >= lease:
+	case m.phase == holding && now-m.tenure.renewed >= sureLease:
 		m.letGo(farewell{reason: "it stood still for longer than the lease"})
 	case m.phase == holding && paused:
 		m.reannounce()

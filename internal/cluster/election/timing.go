@@ -3,6 +3,8 @@ package election
 import (
 	"math"
 	"time"
+
+	"github.com/cpvip/cpvip/internal/lease"
 )
 
 const (
@@ -11,9 +13,9 @@ const (
 )
 
 const (
-	// lease is a little under the kernel's 3 s, which it may round down.
-	lease         = 2900 * time.Millisecond
-	renewInterval = time.Second
+	// sureLease is a little under the kernel's, which it may round down.
+	sureLease     = lease.Time - 100*time.Millisecond
+	renewInterval = lease.Time / 3
 	// retryInterval follows a failed renewal or announcement.
 	retryInterval = 200 * time.Millisecond
 	// faultLimit failures in a row make a holder look for a successor.

@@ -9,6 +9,8 @@ import (
 
 	"github.com/hashicorp/memberlist"
 	"go.uber.org/zap"
+
+	"github.com/cpvip/cpvip/internal/hostnet"
 )
 
 // Visit is what one exchange with a member showed.
@@ -37,12 +39,10 @@ func (v *visitor) NotifyAlive(node *memberlist.Node) error {
 // PayVisit asks a member about itself by TCP and by UDP, without joining. It
 // needs no privileges, works beside a running node, and takes at most about five seconds.
 func PayVisit(member netip.AddrPort, vip netip.Addr, secrets []string) (Visit, error) {
-	route, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(member))
+	source, err := hostnet.SourceToward(member.Addr())
 	if err != nil {
 		return Visit{}, fmt.Errorf("find a route to %s: %w", member.Addr(), err)
 	}
-	source := route.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
-	_ = route.Close()
 
 	guest := &visitor{host: member.Addr()}
 	options := Options{Address: netip.AddrPortFrom(source, 0), VIP: vip, Secrets: secrets, Drops: &Drops{}, Logger: zap.NewNop()}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cpvip/cpvip/internal/cluster/election"
+	"github.com/cpvip/cpvip/internal/lease"
 )
 
 // node is a host: a kernel that answers for its addresses, and perhaps a daemon.
@@ -183,6 +184,6 @@ func (n *node) hold() error {
 		w.checkClaim(n)
 		n.vipSince = w.now
 	}
-	n.vipUntil = w.now + kernelLease + w.between(0, 250*time.Millisecond)
+	n.vipUntil = w.now + lease.Time + w.between(0, 250*time.Millisecond)
 	return nil
 }

@@ -15,8 +15,6 @@ import (
 const (
 	maxNodes = 7
 	forever  = time.Duration(math.MaxInt64 / 4)
-	// kernelLease is how long an address outlasts its last renewal, at the least.
-	kernelLease = 3 * time.Second
 	// Membership notices a silent node after memberTimeout, and is looked at every housekeeping.
 	memberTimeout = 3 * time.Second
 	housekeeping  = 250 * time.Millisecond

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/cpvip/cpvip/internal/hostnet"
 )
 
 const (
@@ -141,15 +143,7 @@ func lookupRoutable(ctx context.Context, name string) ([]netip.Addr, error) {
 	return append(v4, v6...), err
 }
 
-func hasRoute(address netip.Addr) bool { return sourceToward(address).IsValid() }
-
-// sourceToward asks the kernel by connecting a UDP socket, which sends nothing.
-func sourceToward(address netip.Addr) netip.Addr {
-	const discardPort = 9
-	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(address, discardPort)))
-	if err != nil {
-		return netip.Addr{}
-	}
-	defer conn.Close()
-	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
+func hasRoute(address netip.Addr) bool {
+	_, err := hostnet.SourceToward(address)
+	return err == nil
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/cpvip/cpvip/balancer"
 	"github.com/cpvip/cpvip/health"
 	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/nudge"
 	"github.com/cpvip/cpvip/internal/status"
 )
 
@@ -39,7 +40,8 @@ type Set struct {
 	logger   *zap.Logger
 	resolver *resolver
 	// stale asks Run for a pass of reconcile; ping only asks it to turn.
-	stale, ping chan struct{}
+	stale nudge.Signal
+	ping  chan struct{}
 	// monitors is for ConnectFailed, which may not wait for mu.
 	monitors atomic.Pointer[map[monitorKey]*health.Monitor]
 
@@ -65,8 +67,8 @@ type starter func(task func(context.Context)) context.CancelFunc
 // New returns an empty Set. Each change is one line at info level or above,
 // whose message can stand alone as an event.
 func New(b *balancer.Balancer, logger *zap.Logger) *Set {
-	s := &Set{balancer: b, logger: logger, config: &config.Config{}, stale: make(chan struct{}, 1), ping: make(chan struct{})}
-	s.resolver = newResolver(s.markStale)
+	s := &Set{balancer: b, logger: logger, config: &config.Config{}, stale: nudge.New(), ping: make(chan struct{})}
+	s.resolver = newResolver(s.stale.Raise)
 	s.monitors.Store(&map[monitorKey]*health.Monitor{})
 	return s
 }
@@ -167,13 +169,6 @@ func (s *Set) Ping(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		return fmt.Errorf("the loop of the health checks does not turn: %w", ctx.Err())
-	}
-}
-
-func (s *Set) markStale() {
-	select {
-	case s.stale <- struct{}{}:
-	default:
 	}
 }
 

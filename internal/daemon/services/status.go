@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cpvip/cpvip/balancer"
+	"github.com/cpvip/cpvip/internal/hostnet"
 	"github.com/cpvip/cpvip/internal/status"
 )
 
@@ -89,7 +90,8 @@ func (s *Set) SourceAddress() netip.Addr {
 	for _, svc := range s.services {
 		for _, b := range svc.backends {
 			if address := b.address.Addr(); !address.IsLoopback() {
-				return sourceToward(address)
+				source, _ := hostnet.SourceToward(address)
+				return source
 			}
 		}
 	}

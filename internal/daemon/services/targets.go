@@ -2,11 +2,11 @@ package services
 
 import (
 	"cmp"
-	"net"
 	"net/netip"
 	"slices"
 
 	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/hostnet"
 	"github.com/cpvip/cpvip/internal/status"
 )
 
@@ -144,19 +144,13 @@ func (s *Set) listLocalAddresses() {
 	if !slices.ContainsFunc(s.services, listensEverywhere) {
 		return
 	}
-	all, err := net.InterfaceAddrs()
+	local, err := hostnet.Addresses()
 	if err != nil {
 		return // Out of descriptors, most likely: the last list will do.
 	}
-	var local []netip.Addr
-	for _, address := range all {
-		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
-			local = append(local, prefix.Addr())
-		}
-	}
 	if !slices.Equal(local, s.local) {
 		s.local = local
-		s.markStale()
+		s.stale.Raise()
 	}
 }
 
