@@ -22,6 +22,11 @@ const (
 	diagOpenStates = 1<<unix.BPF_TCP_ESTABLISHED | 1<<unix.BPF_TCP_SYN_SENT | 1<<unix.BPF_TCP_CLOSE_WAIT
 )
 
+// Connection is a TCP connection with a VIP at its local end.
+type Connection struct {
+	Local, Remote netip.AddrPort
+}
+
 // Connections lists every process's open connections from or to a VIP on this host.
 func (h *Host) Connections() (found []Connection, err error) {
 	err = h.eachSocket(func(connection Connection, _ func() error) error {

@@ -46,7 +46,8 @@ type Steering struct {
 }
 
 // OpenSteering loads a method into the kernel. Only NFTables uses privatePort,
-// on which it listens at each address.
+// on which it listens at each address; it also replaces the rules that a killed
+// process left for that port, as one does before Linux 5.12.
 func OpenSteering(method Method, addresses []netip.Addr, privatePort uint16) (*Steering, error) {
 	s := &Steering{addresses: addresses}
 	if err := s.open(method, privatePort); err != nil {
@@ -143,7 +144,3 @@ func (s *Steering) Close() error {
 	}
 	return errors.Join(errs...)
 }
-
-// RemoveSteering removes the rules that a killed process left on a kernel
-// older than 5.12. On later ones they end with the process.
-func RemoveSteering(privatePort uint16) error { return steer.RemoveTable(privatePort) }

@@ -21,11 +21,6 @@ const (
 	wakeBuffer = 16 << 20
 )
 
-// Connection is a TCP connection with a VIP at its local end.
-type Connection struct {
-	Local, Remote netip.AddrPort
-}
-
 // Wake makes idle clients notice that their connections ended with the last
 // holder. Each is sent a SYN-ACK, which unlike a bare ACK passes stateful
 // firewalls; it answers with its true sequence numbers (RFC 5961, 4.2), and

@@ -1,18 +1,14 @@
 package vip
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
-	"time"
 
-	"github.com/vishvananda/netlink"
-
-	"github.com/cpvip/cpvip/internal/nudge"
 	"github.com/cpvip/cpvip/internal/vip/neighbor"
+	"github.com/cpvip/cpvip/internal/vip/netif"
 )
 
 // Sighting is an ARP or NDP frame about a VIP, from another host.
@@ -45,7 +41,7 @@ func (h *Host) send(address netip.Addr, kind neighbor.Kind) error {
 	case i < 0:
 		return fmt.Errorf("%s is not one of this host's VIPs", address)
 	case h.sockets == nil:
-		return errors.Join(net.ErrClosed, h.survey.problem)
+		return errors.Join(net.ErrClosed, h.survey.Problem)
 	}
 	return h.sockets[i].Send(kind, address)
 }
@@ -57,20 +53,16 @@ func (h *Host) Sightings() []Sighting {
 	defer h.mu.Unlock()
 	var sightings []Sighting
 	for i, socket := range h.sockets {
-		if slices.Index(h.sockets, socket) == i {
-			sightings = h.survey.appendForeign(sightings, socket.Drain())
+		if slices.Index(h.sockets, socket) != i {
+			continue
 		}
-	}
-	return sightings
-}
-
-func (s survey) appendForeign(sightings []Sighting, frames []neighbor.Frame) []Sighting {
-	for _, frame := range frames {
-		if !slices.ContainsFunc(s.macs, func(own net.HardwareAddr) bool { return slices.Equal(own, frame.MAC) }) {
-			sightings = append(sightings, Sighting{
-				Address: frame.Address, MAC: frame.MAC,
-				Probe: frame.Kind == neighbor.Probe, Answer: frame.Kind == neighbor.Answer,
-			})
+		for _, frame := range socket.Drain() {
+			if !h.survey.IsOwn(frame.MAC) {
+				sightings = append(sightings, Sighting{
+					Address: frame.Address, MAC: frame.MAC,
+					Probe: frame.Kind == neighbor.Probe, Answer: frame.Kind == neighbor.Answer,
+				})
+			}
 		}
 	}
 	return sightings
@@ -80,7 +72,7 @@ func (s survey) appendForeign(sightings []Sighting, frames []neighbor.Frame) []S
 func (h *Host) Dropped() map[string]uint64 { return h.dropped.Counts() }
 
 // openSockets opens one socket for each interface and family.
-func (h *Host) openSockets(places []Place) error {
+func (h *Host) openSockets(places []netif.Place) error {
 	sockets := make([]*neighbor.Socket, len(places))
 	for i, place := range places {
 		if sockets[i] != nil {
@@ -89,11 +81,11 @@ func (h *Host) openSockets(places []Place) error {
 		var members []int
 		var addresses []netip.Addr
 		for j, address := range h.options.Addresses {
-			if places[j].index == place.index && address.Is4() == h.options.Addresses[i].Is4() {
+			if places[j].Index == place.Index && address.Is4() == h.options.Addresses[i].Is4() {
 				members, addresses = append(members, j), append(addresses, address)
 			}
 		}
-		socket, err := neighbor.Open(place.netInterface(), addresses, &h.dropped, h.changed.Raise)
+		socket, err := neighbor.Open(place.NetInterface(), addresses, &h.dropped, h.changed.Raise)
 		if err != nil {
 			closeSockets(sockets)
 			return fmt.Errorf("%w: %w", ErrLinkDown, err)
@@ -106,10 +98,6 @@ func (h *Host) openSockets(places []Place) error {
 	return nil
 }
 
-func (p Place) netInterface() *net.Interface {
-	return &net.Interface{Index: p.index, Name: p.Interface, HardwareAddr: p.MAC}
-}
-
 func closeSockets(sockets []*neighbor.Socket) {
 	for i, socket := range sockets {
 		if socket != nil && slices.Index(sockets, socket) == i {
@@ -120,44 +108,5 @@ func closeSockets(sockets []*neighbor.Socket) {
 
 // NeighborMAC returns the hardware address that the kernel last saw for a host on the LAN, or nil.
 func (h *Host) NeighborMAC(address netip.Addr) net.HardwareAddr {
-	neighbors, _ := h.surveys.NeighList(0, netlink.FAMILY_ALL)
-	for _, entry := range neighbors {
-		if entry.IP.Equal(address.AsSlice()) && len(entry.HardwareAddr) > 0 {
-			return entry.HardwareAddr
-		}
-	}
-	return nil
-}
-
-// WhoHas probes for an address from a place that Locate returned, and returns
-// the hardware address of another host that answers, or nil. It takes no lock,
-// so it works beside a running daemon, and sends at most three frames.
-func WhoHas(ctx context.Context, place Place, address netip.Addr) (net.HardwareAddr, error) {
-	arrived := nudge.New()
-	socket, err := neighbor.Open(place.netInterface(), []netip.Addr{address}, &neighbor.Drops{}, arrived.Raise)
-	if err != nil {
-		return nil, err
-	}
-	defer socket.Close()
-	own := survey{macs: []net.HardwareAddr{place.MAC}}
-	for range 3 {
-		if err := socket.Send(neighbor.Probe, address); err != nil {
-			return nil, err
-		}
-		for patience := time.After(200 * time.Millisecond); patience != nil; {
-			select {
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			case <-arrived:
-			case <-patience:
-				patience = nil
-			}
-			for _, sighting := range own.appendForeign(nil, socket.Drain()) {
-				if !sighting.Probe {
-					return sighting.MAC, nil
-				}
-			}
-		}
-	}
-	return nil, nil
+	return h.surveyor.NeighborMAC(address)
 }

@@ -9,16 +9,13 @@ import (
 
 	"github.com/cpvip/cpvip/internal/config"
 	"github.com/cpvip/cpvip/internal/status"
-	"github.com/cpvip/cpvip/vip"
+	"github.com/cpvip/cpvip/internal/vip/neighbor"
+	"github.com/cpvip/cpvip/internal/vip/netif"
 )
-
-func (x *exam) vipOptions() vip.Options {
-	return vip.Options{Addresses: x.Config.VIPs, Interface: x.Config.Interface}
-}
 
 // findHeld reports whether a node of this cluster holds the VIP.
 func (x *exam) findHeld() bool {
-	if link, _ := x.link(); x.daemon().status.Holder != "" || link.Leased > 0 {
+	if link, _ := x.link(); x.daemon().status.Holder != "" || link.Leased() > 0 {
 		return true
 	}
 	if len(x.answering()) == 0 {
@@ -35,15 +32,16 @@ func (x *exam) checkAddress(context.Context) []Finding {
 	if err != nil {
 		return unchecked("the interfaces", err)
 	}
+	foreign, isForeign := link.Foreign()
 	switch {
-	case errors.Is(link.Problem, vip.ErrAmbiguous):
+	case errors.Is(link.Problem, netif.ErrAmbiguous):
 		return []Finding{quoted("ambiguous-interface", link.Problem.Error())}
-	case errors.Is(link.Problem, vip.ErrLinkDown):
+	case errors.Is(link.Problem, netif.ErrLinkDown):
 		return []Finding{found("link-down", "%v", link.Problem)}
 	case link.Problem != nil:
 		return []Finding{quoted("no-interface", link.Problem.Error())}
-	case link.Foreign.IsValid():
-		return []Finding{found("address-in-use", "another program has put %s on %s of this host", link.Foreign, link.ForeignPlace.Interface).
+	case isForeign:
+		return []Finding{found("address-in-use", "another program has put %s on %s of this host", foreign.Prefix.Addr(), foreign.Place.Interface).
 			mendedBy("Stop keepalived or kube-vip, or take the address out of the host's network config; if it stays, stop cpvip, run 'cpvip cleanup --force', and start cpvip.")}
 	case x.held():
 		return nil
@@ -65,14 +63,14 @@ func (x *exam) askForVIPs(ctx context.Context) []Finding {
 }
 
 // askFor asks the network who has an address, in the way that the daemon would.
-func (x *exam) askFor(ctx context.Context, place vip.Place, address netip.Addr) []Finding {
+func (x *exam) askFor(ctx context.Context, place netif.Place, address netip.Addr) []Finding {
 	if x.Config.ConflictCheck == config.ConflictTCP {
 		if _, err := connect(ctx, netip.AddrPortFrom(address, x.Config.GossipPort), false); err == nil || errors.Is(err, syscall.ECONNREFUSED) {
 			return []Finding{found("address-in-use", "a machine that is not a node of this cluster answers TCP at %s", address)}
 		}
 		return nil
 	}
-	mac, err := vip.WhoHas(ctx, place, address)
+	mac, err := neighbor.WhoHas(ctx, place.NetInterface(), address)
 	switch {
 	case err != nil:
 		return unchecked("who has the VIP", err)

@@ -12,7 +12,7 @@ import (
 	"github.com/cpvip/cpvip/internal/config"
 	"github.com/cpvip/cpvip/internal/doctor/host"
 	"github.com/cpvip/cpvip/internal/hostnet"
-	"github.com/cpvip/cpvip/vip"
+	"github.com/cpvip/cpvip/internal/vip/netif"
 )
 
 const (
@@ -44,7 +44,7 @@ type exam struct {
 	Options
 	local     []netip.Addr
 	daemon    func() daemon
-	link      func() (vip.Link, error)
+	link      func() (netif.Survey, error)
 	steering  func() (config.Steering, error)
 	answering func() []Finding
 	peers     func() []peer
@@ -116,7 +116,9 @@ func await(ctx context.Context, name string, pending <-chan []Finding) []Finding
 func newExam(ctx context.Context, options Options) *exam {
 	x := &exam{Options: options, processes: sync.OnceValues(host.Processes), listeners: sync.OnceValues(host.Listeners)}
 	x.daemon = sync.OnceValue(func() daemon { return findDaemon(ctx, x.SocketPath) })
-	x.link = sync.OnceValues(func() (vip.Link, error) { return vip.Locate(x.vipOptions()) })
+	x.link = sync.OnceValues(func() (netif.Survey, error) {
+		return netif.Look(netif.Options{Addresses: x.Config.VIPs, Interface: x.Config.Interface})
+	})
 	x.steering = sync.OnceValues(x.findSteering)
 	x.answering = sync.OnceValue(func() []Finding { return x.askForVIPs(ctx) })
 	x.peers = sync.OnceValue(func() []peer { return x.visitPeers(ctx) })

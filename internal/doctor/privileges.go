@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cpvip/cpvip/internal/capability"
 	"github.com/cpvip/cpvip/internal/config"
 	"github.com/cpvip/cpvip/vip"
 )
@@ -20,7 +21,7 @@ func (x *exam) checkPrivileges(context.Context) []Finding {
 	var findings []Finding
 	if !x.daemon().running() {
 		findings = x.checkLowPorts()
-		if err := vip.CheckPrivileges(); err != nil && x.hasVIP() {
+		if err := capability.CheckForVIP(); err != nil && x.hasVIP() {
 			return append(findings, found("missing-capability", "%v", err))
 		}
 	}
@@ -36,7 +37,7 @@ func (x *exam) checkPrivileges(context.Context) []Finding {
 // findSteering returns the method that the daemon uses, or would. It is empty if that is not known.
 func (x *exam) findSteering() (config.Steering, error) {
 	wanted := x.Config.Steering
-	if d := x.daemon(); d.running() || !x.hasVIP() || vip.CheckPrivileges() != nil {
+	if d := x.daemon(); d.running() || !x.hasVIP() || capability.CheckForVIP() != nil {
 		return config.Steering(d.status.Steering), nil
 	}
 	if wanted == config.SteeringListen {
@@ -61,9 +62,7 @@ func (x *exam) findSteering() (config.Steering, error) {
 func (x *exam) privatePort() uint16 { return x.Config.GossipPort + 2 }
 
 func (x *exam) checkLowPorts() []Finding {
-	var sets [2]unix.CapUserData
-	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
-	if err != nil || sets[0].Effective&(1<<unix.CAP_NET_BIND_SERVICE) != 0 {
+	if effective, err := capability.Effective(); err != nil || effective.Has(unix.CAP_NET_BIND_SERVICE) {
 		return nil
 	}
 	lowest := 1024

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"net"
 	"net/netip"
 	"slices"
 
@@ -56,10 +55,8 @@ func (x *exam) capturedByRules(ctx context.Context) []Finding {
 	var findings []Finding
 	for i, vip := range x.Config.VIPs {
 		// The node's own address stands in for that of a client on its LAN.
-		packet := capture.Packet{Interface: link.Places[i].Interface, From: link.Places[i].Address}
-		if iface, err := net.InterfaceByName(packet.Interface); err == nil {
-			packet.InterfaceIndex = iface.Index
-		}
+		place := link.Places[i]
+		packet := capture.Packet{Interface: place.Interface, InterfaceIndex: place.Index, From: place.Address}
 		for _, s := range x.Config.Services {
 			if !slices.Contains(s.Addresses, vip) {
 				continue

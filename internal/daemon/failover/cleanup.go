@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/vip/netif"
+	"github.com/cpvip/cpvip/internal/vip/steer"
 	"github.com/cpvip/cpvip/vip"
 )
 
@@ -26,12 +28,13 @@ func Cleanup(cfg *config.Config, force bool) (message string, err error) {
 		// Clients that fell through to the local apiserver can be told only while the address is here.
 		_ = host.Reset(func(vip.Connection) bool { return true })
 	}
-	if err := errors.Join(host.Release(), vip.RemoveSteering(privatePort(cfg))); err != nil {
+	if err := errors.Join(host.Release(), steer.RemoveTable(privatePort(cfg))); err != nil {
 		return "", err
 	}
 	switch {
 	case foreign && force:
-		return fmt.Sprintf("removed %s from %s, where another program had put it", link.Foreign, link.ForeignPlace.Interface), host.RemoveForeign()
+		err := netif.RemoveForeign(netif.Options(hostOptions(cfg)))
+		return fmt.Sprintf("removed %s from %s, where another program had put it", link.Foreign, link.ForeignPlace.Interface), err
 	case foreign:
 		return fmt.Sprintf("left %s on %s alone, since another program put it there: --force removes it", link.Foreign, link.ForeignPlace.Interface), nil
 	case link.Leased > 0:

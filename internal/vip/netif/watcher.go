@@ -1,4 +1,4 @@
-package vip
+package netif
 
 import (
 	"context"
@@ -16,26 +16,27 @@ import (
 // resurveyInterval covers what raises no event here, such as a new route.
 const resurveyInterval = 500 * time.Millisecond
 
-// watcher says when links or addresses have changed. It never says how: a
+// Watcher says when links or addresses have changed. It never says how: a
 // fresh survey is right even after the kernel has dropped events.
-type watcher struct {
+type Watcher struct {
 	conn   *netlink.Conn
 	news   nudge.Signal
 	closed chan struct{}
 	done   chan struct{}
 }
 
-func openWatcher() (*watcher, error) {
+// OpenWatcher starts listening to the kernel.
+func OpenWatcher() (*Watcher, error) {
 	conn, err := netlink.Dial(unix.NETLINK_ROUTE, &netlink.Config{Groups: unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR})
 	if err != nil {
 		return nil, fmt.Errorf("watch the interfaces: %w", err)
 	}
-	w := &watcher{conn: conn, news: nudge.New(), closed: make(chan struct{}), done: make(chan struct{})}
+	w := &Watcher{conn: conn, news: nudge.New(), closed: make(chan struct{}), done: make(chan struct{})}
 	go w.read()
 	return w, nil
 }
 
-func (w *watcher) read() {
+func (w *Watcher) read() {
 	defer close(w.done)
 	for {
 		messages, err := w.conn.Receive()
@@ -64,8 +65,9 @@ func isNews(message netlink.Message) bool {
 	})
 }
 
-// wait returns true when it is time for a survey, and false when ctx has ended.
-func (w *watcher) wait(ctx context.Context, settled bool) bool {
+// Wait returns true when it is time for a survey, and false when ctx has ended.
+// Unless the host is settled, that time comes without news too.
+func (w *Watcher) Wait(ctx context.Context, settled bool) bool {
 	var again <-chan time.Time
 	if !settled {
 		again = time.After(resurveyInterval)
@@ -79,7 +81,8 @@ func (w *watcher) wait(ctx context.Context, settled bool) bool {
 	return true
 }
 
-func (w *watcher) close() error {
+// Close stops listening.
+func (w *Watcher) Close() error {
 	close(w.closed)
 	err := w.conn.Close()
 	<-w.done

@@ -1,9 +1,10 @@
-package vip
+package netif
 
 import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -12,22 +13,27 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Link.Problem and Locate wrap these.
+// Survey.Problem wraps these.
 var (
 	ErrNoInterface = errors.New("no interface for the VIP")
 	ErrAmbiguous   = errors.New("several interfaces fit the VIP")
 	ErrLinkDown    = errors.New("the VIP's link is down")
 )
 
-// Locate looks at the interfaces once, as Open does. It needs no privileges.
-func Locate(options Options) (Link, error) {
-	routes, err := openRoutes()
-	if err != nil {
-		return Link{}, err
-	}
-	defer routes.Close()
-	found, err := takeSurvey(routes, options, nil)
-	return found.link(), err
+// Place is an interface that a VIP goes on.
+type Place struct {
+	Interface string
+	Index     int
+	MAC       net.HardwareAddr
+	// Address is the host's own on that interface, in the VIP's subnet if it has one.
+	Address netip.Addr
+
+	up bool
+}
+
+// NetInterface returns the place as sockets want it.
+func (p Place) NetInterface() *net.Interface {
+	return &net.Interface{Index: p.Index, Name: p.Interface, HardwareAddr: p.MAC}
 }
 
 func (host inventory) placeAll(options Options, current []Place) ([]Place, error) {
@@ -39,7 +45,7 @@ func (host inventory) placeAll(options Options, current []Place) ([]Place, error
 		case options.Interface != "":
 			index, err = host.named(options.Interface)
 		case i < len(current):
-			index, err = host.withSubnet(vip, current[i].index)
+			index, err = host.withSubnet(vip, current[i].Index)
 		default:
 			index, err = host.withSubnet(vip, 0)
 		}
@@ -61,7 +67,7 @@ func (host inventory) placeAll(options Options, current []Place) ([]Place, error
 func (host inventory) place(index int) Place {
 	const ready = unix.IFF_UP | unix.IFF_RUNNING | unix.IFF_LOWER_UP
 	link := host.links[index]
-	return Place{Interface: link.Name, MAC: link.HardwareAddr, index: index, up: link.RawFlags&ready == ready}
+	return Place{Interface: link.Name, MAC: link.HardwareAddr, Index: index, up: link.RawFlags&ready == ready}
 }
 
 func (host inventory) named(name string) (int, error) {
