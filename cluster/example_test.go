@@ -5,47 +5,33 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/cpvip/cpvip/cluster"
 )
 
-// emptyLAN is a Seat on a LAN where nothing else answers. A real one is built on package vip.
-type emptyLAN struct {
-	address netip.Addr
-	held    chan struct{}
-}
-
-func (s emptyLAN) Link() cluster.Link {
-	return cluster.Link{Up: true, MACs: []net.HardwareAddr{{2, 0, 0, 0, 0, 1}}, Addresses: []netip.Addr{s.address}, Leased: len(s.held)}
-}
-
-func (s emptyLAN) Hold() error {
-	if len(s.held) == 0 {
-		s.held <- struct{}{}
+// emptyLAN returns a Seat on a LAN where nothing else answers. A real one is built on package vip.
+func emptyLAN(own netip.Addr) cluster.Seat {
+	var leased atomic.Int32
+	return cluster.Seat{
+		Link: func() cluster.Link {
+			return cluster.Link{Up: true, MACs: []net.HardwareAddr{{2, 0, 0, 0, 0, 1}}, Addresses: []netip.Addr{own}, Leased: int(leased.Load())}
+		},
+		Sightings: func() []cluster.Sighting { return nil },
+		Hold:      func() error { leased.Store(1); return nil },
+		Release:   func() error { leased.Store(0); return nil },
+		Probe:     func(netip.Addr) error { return nil },
+		Announce:  func(netip.Addr) error { return nil },
 	}
-	return nil
 }
-
-func (s emptyLAN) Release() error { <-s.held; return nil }
-
-func (emptyLAN) Changed() <-chan struct{}                       { return nil }
-func (emptyLAN) Sightings() []cluster.Sighting                  { return nil }
-func (emptyLAN) NeighborMAC(netip.Addr) net.HardwareAddr        { return nil }
-func (emptyLAN) Evict()                                         {}
-func (emptyLAN) Probe(netip.Addr) error                         { return nil }
-func (emptyLAN) Announce(netip.Addr) error                      { return nil }
-func (emptyLAN) AnnounceByReply(netip.Addr) error               { return nil }
-func (emptyLAN) Clients() []cluster.Connection                  { return nil }
-func (emptyLAN) ClientCounts() (generation, remote uint64)      { return 0, 0 }
-func (emptyLAN) Wake(context.Context, []cluster.Connection) int { return 0 }
 
 func Example() {
 	node, err := cluster.New(cluster.Options{
 		Name: "cp1",
 		VIPs: []netip.Addr{netip.MustParseAddr("127.0.76.100")},
 		Port: 7640,
-		Seat: emptyLAN{address: netip.MustParseAddr("127.0.76.1"), held: make(chan struct{}, 1)},
+		Seat: emptyLAN(netip.MustParseAddr("127.0.76.1")),
 		Settings: cluster.Settings{
 			Secrets:      []string{"a-long-random-secret"},
 			FailoverTime: 100 * time.Millisecond,

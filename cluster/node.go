@@ -10,9 +10,7 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math/rand/v2"
-	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,59 +18,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/cpvip/cpvip/internal/cluster/election"
 	"github.com/cpvip/cpvip/internal/cluster/gossip"
 	"github.com/cpvip/cpvip/internal/nudge"
 )
-
-// Options are fixed for the life of a Node, apart from its Settings.
-type Options struct {
-	// Name and Version are shown to the other members.
-	Name, Version string
-	// VIPs move together. The first also tells this cluster from others.
-	VIPs []netip.Addr
-	// Port is for gossip, on TCP and UDP, and the same on every node.
-	Port uint16
-	Seat Seat
-	// Logger gets each change at info level or above, as a sentence. It may be nil.
-	Logger *zap.Logger
-	// Answer, if set, replies to other members' calls of Ask. A request may be a replay.
-	Answer func(ctx context.Context, request []byte) ([]byte, error)
-	Settings
-}
-
-// Settings can change while a Node runs.
-type Settings struct {
-	// Peers are addresses or names, in order of succession, and may include
-	// this node. Others are found through the first VIP.
-	Peers []string
-	// Secrets are shared by the nodes. The first encrypts, and all decrypt.
-	Secrets []string
-	// FailoverTime is how long the VIPs may be silent when their holder dies.
-	FailoverTime time.Duration
-	// AskByTCP asks whether a VIP is in use by connecting to it, on Port and
-	// on ServicePort if that is set. It is for networks that answer ARP for dead hosts.
-	AskByTCP    bool
-	ServicePort uint16
-	// ConfigHash is shown to the other members.
-	ConfigHash string
-}
-
-const minFailoverTime = 100 * time.Millisecond
-
-func (s Settings) check() error {
-	switch {
-	case len(s.Secrets) == 0:
-		return errors.New("a cluster needs a secret")
-	case s.FailoverTime < minFailoverTime:
-		return errors.New("the failover time must be at least " + minFailoverTime.String())
-	}
-	return nil
-}
-
-func (s Settings) forElection() election.Settings {
-	return election.Settings{FailoverTime: s.FailoverTime, AskByTCP: s.AskByTCP}
-}
 
 // Node is this host's membership of a cluster. Its methods are safe for concurrent use.
 type Node struct {
@@ -101,12 +49,11 @@ type Node struct {
 
 // New returns a node that does nothing until Run.
 func New(options Options) (*Node, error) {
-	if len(options.VIPs) == 0 || options.Seat == nil || options.Port == 0 {
-		return nil, errors.New("a cluster needs a VIP, a seat and a port")
-	}
 	if err := options.check(); err != nil {
 		return nil, err
 	}
+	options.VIPs, options.Settings = slices.Clone(options.VIPs), options.clone()
+	options.Seat.fillIn()
 	n := &Node{
 		options: options, logger: cmp.Or(options.Logger, zap.NewNop()), boot: newBoot(),
 		upkeep: nudge.New(), changed: nudge.New(),
@@ -151,7 +98,7 @@ func (n *Node) Configure(settings Settings) error {
 	if err := settings.check(); err != nil {
 		return err
 	}
-	settings.Peers, settings.Secrets = slices.Clone(settings.Peers), slices.Clone(settings.Secrets)
+	settings = settings.clone()
 	n.settings.Store(&settings)
 	if session := n.session.Load(); session != nil {
 		// At once, so that a rotation can go on to its next pass when this returns.

@@ -34,17 +34,18 @@ var (
 
 func address(number byte) netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 77, number}) }
 
-// unplugged is a Seat that never lets its node hold, which leaves only the gossip.
-type unplugged struct{ emptyLAN }
-
-func (s unplugged) Link() cluster.Link { return cluster.Link{Addresses: []netip.Addr{s.address}} }
-
-func newNode(t *testing.T, number byte, port uint16) *cluster.Node {
-	node, err := cluster.New(cluster.Options{
-		Name: string('a' + rune(number-1)), Version: "1", VIPs: []netip.Addr{theVIP}, Port: port,
-		Seat:     unplugged{emptyLAN{address: address(number)}},
+// unplugged are the options of a node that can never hold, which leaves only the gossip.
+func unplugged(number byte, port uint16) cluster.Options {
+	seat := emptyLAN(address(number))
+	seat.Link = func() cluster.Link { return cluster.Link{Addresses: []netip.Addr{address(number)}} }
+	return cluster.Options{
+		Name: string('a' + rune(number-1)), Version: "1", VIPs: []netip.Addr{theVIP}, Port: port, Seat: seat,
 		Settings: cluster.Settings{Peers: []string{"127.0.77.1"}, Secrets: secrets, FailoverTime: time.Second, ConfigHash: "9f2c"},
-	})
+	}
+}
+
+func newNode(t *testing.T, options cluster.Options) *cluster.Node {
+	node, err := cluster.New(options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,7 +53,11 @@ func newNode(t *testing.T, number byte, port uint16) *cluster.Node {
 }
 
 func startNode(t *testing.T, number byte, port uint16) *cluster.Node {
-	node, ended := newNode(t, number, port), make(chan error)
+	return start(t, newNode(t, unplugged(number, port)))
+}
+
+func start(t *testing.T, node *cluster.Node) *cluster.Node {
+	ended := make(chan error)
 	go func() { ended <- node.Run(t.Context()) }()
 	t.Cleanup(func() {
 		if err := <-ended; err != nil {
@@ -104,7 +109,7 @@ func TestOneHostCannotShutTheMembersOut(t *testing.T) {
 
 func TestBusyGossipPortIsNamed(t *testing.T) {
 	startNode(t, 1, 7651)
-	if err := newNode(t, 1, 7651).Run(context.Background()); err == nil || !strings.Contains(err.Error(), "another gossipPort") {
+	if err := newNode(t, unplugged(1, 7651)).Run(context.Background()); err == nil || !strings.Contains(err.Error(), "another gossipPort") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -119,5 +124,36 @@ func TestLaterWordOnADrainWins(t *testing.T) {
 	}
 	if err := node.SetDrained(t.Context(), hosts[:1], false); err != nil || !slices.Equal(node.Drained(), hosts[1:]) {
 		t.Errorf("%v are drained, %v", node.Drained(), err)
+	}
+}
+
+func TestIncompleteSeatIsRefused(t *testing.T) {
+	for name, spoil := range map[string]func(*cluster.Seat){
+		"Link":         func(s *cluster.Seat) { s.Link = nil },
+		"Sightings":    func(s *cluster.Seat) { s.Sightings = nil },
+		"Hold":         func(s *cluster.Seat) { s.Hold = nil },
+		"Release":      func(s *cluster.Seat) { s.Release = nil },
+		"Probe":        func(s *cluster.Seat) { s.Probe = nil },
+		"Announce":     func(s *cluster.Seat) { s.Announce = nil },
+		"ClientCounts": func(s *cluster.Seat) { s.Clients = func() []cluster.Connection { return nil } },
+		"Clients":      func(s *cluster.Seat) { s.Wake = func(context.Context, []cluster.Connection) int { return 0 } },
+	} {
+		options := unplugged(1, 7654)
+		spoil(&options.Seat)
+		if _, err := cluster.New(options); err == nil || !strings.Contains(err.Error(), name) {
+			t.Errorf("without %s: %v", name, err)
+		}
+	}
+}
+
+func TestCallerMayReuseItsOptions(t *testing.T) {
+	options := unplugged(1, 7655)
+	options.Secrets = slices.Clone(secrets)
+	node := newNode(t, options)
+	options.VIPs[0], options.Secrets[0], options.Peers[0] = address(101), "another", "127.0.77.2"
+	start(t, node)
+	got, err := gossip.PayVisit(netip.AddrPortFrom(address(1), 7655), theVIP, secrets)
+	if members := node.Snapshot().Members; err != nil || got.JoinErr != nil || len(members) != 1 {
+		t.Errorf("got %+v, %v, with the members %v", got, err, members)
 	}
 }

@@ -27,7 +27,7 @@ func (l *electionLoop) perform(ctx context.Context) (acted bool) {
 
 func (l *electionLoop) do(ctx context.Context, action election.Action) {
 	n := l.node
-	seat, vip := n.options.Seat, n.options.VIPs[action.VIP]
+	seat, vip := &n.options.Seat, n.options.VIPs[action.VIP]
 	var sendErr error
 	switch action.Op {
 	case election.Hold:

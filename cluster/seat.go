@@ -2,42 +2,74 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 )
 
 // Seat is the VIPs on this host, and the clients that use them. The election
-// calls it from its own loop, so only Wake may take long. All but Hold,
-// Release and Evict may be called concurrently.
-type Seat interface {
-	// Changed receives when Link or Sightings may have something new.
-	Changed() <-chan struct{}
-	Link() Link
+// calls its functions from its own loop, so only Wake may take long. All but
+// Hold, Release and Evict may be called concurrently.
+//
+// The first six are required. The rest are optional, as any later one will be.
+type Seat struct {
+	Link func() Link
 	// Sightings returns every frame that has arrived since the last call.
-	Sightings() []Sighting
-	// NeighborMAC returns the hardware address last seen for a host, or nil.
-	NeighborMAC(host netip.Addr) net.HardwareAddr
-
+	Sightings func() []Sighting
 	// Hold adds the VIPs, or renews them, with a lease of three seconds.
-	Hold() error
+	Hold func() error
 	// Release resets the clients on this host, then removes the VIPs.
-	Release() error
-	// Evict resets the clients that remain after Release.
-	Evict()
-
+	Release func() error
 	// Probe asks who has a VIP, and Announce says that this host has it.
-	Probe(vip netip.Addr) error
-	Announce(vip netip.Addr) error
-	// AnnounceByReply is the second form of announcement, for IPv4.
-	AnnounceByReply(vip netip.Addr) error
+	Probe, Announce func(vip netip.Addr) error
 
-	// Clients lists the connections from other hosts to the VIPs.
-	Clients() []Connection
+	// Changed receives when Link or Sightings may have something new. Without
+	// it, they are read only when the election has another reason to run.
+	Changed <-chan struct{}
+	// AnnounceByReply is the second form of announcement, for IPv4.
+	AnnounceByReply func(vip netip.Addr) error
+	// NeighborMAC returns the hardware address last seen for a host, or nil. It
+	// lets a Problem name the peer that has a VIP.
+	NeighborMAC func(host netip.Addr) net.HardwareAddr
+	// Evict resets the clients that remain after Release.
+	Evict func()
+
+	// Clients lists the connections from other hosts to the VIPs, for a
+	// successor to wake. Set it with ClientCounts and Wake, or none of the three.
+	Clients func() []Connection
 	// ClientCounts returns a number that changes whenever Clients would, and
 	// how many connections have come from other hosts so far.
-	ClientCounts() (generation, remote uint64)
+	ClientCounts func() (generation, remote uint64)
 	// Wake makes another holder's clients reconnect, and returns how many it reached out to.
-	Wake(ctx context.Context, clients []Connection) int
+	Wake func(ctx context.Context, clients []Connection) int
+}
+
+func (s *Seat) check() error {
+	switch {
+	case s.Link == nil || s.Sightings == nil || s.Hold == nil || s.Release == nil || s.Probe == nil || s.Announce == nil:
+		return errors.New("a seat needs Link, Sightings, Hold, Release, Probe and Announce")
+	case (s.Clients == nil) != (s.ClientCounts == nil) || (s.Clients == nil) != (s.Wake == nil):
+		return errors.New("a seat needs all of Clients, ClientCounts and Wake, or none")
+	}
+	return nil
+}
+
+// fillIn makes the optional functions that are unset do nothing.
+func (s *Seat) fillIn() {
+	if s.AnnounceByReply == nil {
+		s.AnnounceByReply = func(netip.Addr) error { return nil }
+	}
+	if s.NeighborMAC == nil {
+		s.NeighborMAC = func(netip.Addr) net.HardwareAddr { return nil }
+	}
+	if s.Evict == nil {
+		s.Evict = func() {}
+	}
+	if s.Clients == nil {
+		s.Clients = func() []Connection { return nil }
+		s.ClientCounts = func() (uint64, uint64) { return 0, 0 }
+		s.Wake = func(context.Context, []Connection) int { return 0 }
+	}
 }
 
 // Link is the state of the VIPs' interfaces.

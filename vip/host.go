@@ -57,6 +57,7 @@ func Open(options Options) (_ *Host, err error) {
 	if err := capability.CheckForVIP(); err != nil {
 		return nil, err
 	}
+	options.Addresses = slices.Clone(options.Addresses)
 	h := &Host{options: options, changed: nudge.New()}
 	defer func() {
 		if err != nil {

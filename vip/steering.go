@@ -49,7 +49,7 @@ type Steering struct {
 // on which it listens at each address; it also replaces the rules that a killed
 // process left for that port, as one does before Linux 5.12.
 func OpenSteering(method Method, addresses []netip.Addr, privatePort uint16) (*Steering, error) {
-	s := &Steering{addresses: addresses}
+	s := &Steering{addresses: slices.Clone(addresses)}
 	if err := s.open(method, privatePort); err != nil {
 		return nil, errors.Join(fmt.Errorf("steering by %s: %w", method, err), s.Close())
 	}

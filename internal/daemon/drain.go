@@ -2,12 +2,10 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/cpvip/cpvip/cluster"
@@ -18,38 +16,6 @@ const (
 	// drainMoveTimeout is how long a drained holder is given to find a successor.
 	drainMoveTimeout = 8 * time.Second
 )
-
-// drainState keeps the services' list of drained hosts in step with the
-// cluster's. A daemon with no cluster keeps the only copy here.
-type drainState struct {
-	mu    sync.Mutex
-	hosts []netip.Addr
-}
-
-// applyDrains returns the drained hosts, once the balancer knows them.
-func (d *daemon) applyDrains() []netip.Addr {
-	d.drains.mu.Lock()
-	defer d.drains.mu.Unlock()
-	if d.failover != nil {
-		d.drains.hosts = d.failover.Drained()
-	}
-	d.services.SetDrained(d.drains.hosts)
-	return d.drains.hosts
-}
-
-func (d *daemon) setDrained(ctx context.Context, hosts []netip.Addr, drained bool) error {
-	defer d.applyDrains()
-	if d.failover != nil {
-		return d.failover.SetDrained(ctx, hosts, drained)
-	}
-	d.drains.mu.Lock()
-	defer d.drains.mu.Unlock()
-	d.drains.hosts = slices.DeleteFunc(slices.Clone(d.drains.hosts), func(a netip.Addr) bool { return slices.Contains(hosts, a) })
-	if drained {
-		d.drains.hosts = append(d.drains.hosts, hosts...)
-	}
-	return nil
-}
 
 // findHost returns every address that an operator's word for a host stands for.
 func (d *daemon) findHost(host string) (name string, addresses []netip.Addr, err error) {
@@ -83,15 +49,15 @@ func (d *daemon) Drain(ctx context.Context, host string, timeout time.Duration) 
 	if err != nil {
 		return "", err
 	}
-	if a, _ := d.askHolder(ctx, question{Draining: addresses}); len(a.Stranded) > 0 {
-		return "", fmt.Errorf("%s is the last serving backend of %s: bring another back first", name, strings.Join(a.Stranded, ", "))
+	if stranded := d.strandedBy(ctx, addresses); len(stranded) > 0 {
+		return "", fmt.Errorf("%s is the last serving backend of %s: bring another back first", name, strings.Join(stranded, ", "))
 	}
 	if err := d.setDrained(ctx, addresses, true); err != nil {
 		return "", err
 	}
 	message := name + " is drained"
 	moved := poll(ctx, time.Now().Add(drainMoveTimeout), func() bool { return !d.awaitsMove(addresses) })
-	if d.failover != nil && slices.Contains(addresses, d.failover.Snapshot().Holder.Address) {
+	if d.failover != nil && slices.Contains(addresses, d.failover.Cluster.Snapshot().Holder.Address) {
 		message += ", but keeps the VIP, since no other node can take it"
 	}
 	poll(ctx, deadline, func() bool {
@@ -113,34 +79,23 @@ func (d *daemon) Drain(ctx context.Context, host string, timeout time.Duration) 
 	return message, nil
 }
 
+// strandedBy names the services that have no serving backend but hosts, as the holder sees it if it can be asked.
+func (d *daemon) strandedBy(ctx context.Context, hosts []netip.Addr) []string {
+	q := question{Draining: hosts}
+	if a, _, answered := d.askHolder(ctx, q); answered {
+		return a.Stranded
+	}
+	return d.answer(q).Stranded
+}
+
 // awaitsMove reports whether the VIP is yet to reach a node that would take it from hosts.
 func (d *daemon) awaitsMove(hosts []netip.Addr) bool {
 	if d.failover == nil {
 		return false
 	}
-	seen := d.failover.Snapshot()
+	seen := d.failover.Cluster.Snapshot()
 	return (!seen.Holder.Address.IsValid() && !seen.Blocked || slices.Contains(hosts, seen.Holder.Address)) &&
 		slices.ContainsFunc(seen.Members, func(m cluster.Member) bool { return m.Alive && !m.Drained })
-}
-
-// askEveryone adds up the connections on this node and on every live member.
-func (d *daemon) askEveryone(ctx context.Context, q question) (connections int, err error) {
-	connections = d.answer(q).Connections
-	if d.failover == nil {
-		return connections, nil
-	}
-	seen := d.failover.Snapshot()
-	for _, member := range seen.Members {
-		if member.Alive && member.Address != seen.Address {
-			a, askErr := d.ask(ctx, member.Address, q)
-			connections += a.Connections
-			// Only the holder's silence matters: a host that is being drained has often just died.
-			if member.Address == seen.Holder.Address {
-				err = errors.Join(err, askErr)
-			}
-		}
-	}
-	return connections, err
 }
 
 // poll reports whether done held before the deadline.

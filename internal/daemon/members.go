@@ -8,11 +8,7 @@ import (
 	"github.com/cpvip/cpvip/internal/status"
 )
 
-const (
-	followClusterEvery = time.Second
-	// warningPatience keeps what passes by itself, as nodes start or reload one by one, out of the log.
-	warningPatience = 3 * time.Second
-)
+const followClusterEvery = time.Second
 
 // followCluster carries the members and drains to the services, and the services' health to the election.
 func (d *daemon) followCluster(ctx context.Context) error {
@@ -20,7 +16,7 @@ func (d *daemon) followCluster(ctx context.Context) error {
 	defer tick.Stop()
 	var warnings warningLog
 	for {
-		seen := d.failover.Snapshot()
+		seen := d.failover.Cluster.Snapshot()
 		var members []services.Member
 		for _, member := range seen.Members {
 			// A peer that has never been heard is a backend by the config already.
@@ -30,7 +26,7 @@ func (d *daemon) followCluster(ctx context.Context) error {
 		}
 		d.services.SetMembers(members)
 		d.applyDrains()
-		d.failover.SetServing(d.services.Serving())
+		d.failover.Cluster.SetServing(d.services.Serving())
 
 		current := d.failover.Warnings(seen)
 		if err := d.http.SetNodeAddress(seen.Address); err != nil {
@@ -43,29 +39,7 @@ func (d *daemon) followCluster(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-tick.C:
-		case <-d.failover.Changed():
+		case <-d.failover.Cluster.Changed():
 		}
 	}
-}
-
-// warningLog has each standing warning told once.
-type warningLog struct {
-	// since is when each message appeared, or zero once it has been told.
-	since map[string]time.Time
-}
-
-func (l *warningLog) due(current []status.Warning) (messages []string) {
-	before := l.since
-	l.since = map[string]time.Time{}
-	for _, warning := range current {
-		since, known := before[warning.Message]
-		if !known {
-			since = time.Now()
-		}
-		if !since.IsZero() && (time.Since(since) >= warningPatience || warning.Code == "no-interface") {
-			messages, since = append(messages, warning.Message), time.Time{}
-		}
-		l.since[warning.Message] = since
-	}
-	return messages
 }

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -38,7 +39,7 @@ func (d *daemon) ask(ctx context.Context, member netip.Addr, q question) (a answ
 	defer cancel()
 	body, err := json.Marshal(q)
 	if err == nil {
-		body, err = d.failover.Ask(ctx, member, body)
+		body, err = d.failover.Cluster.Ask(ctx, member, body)
 	}
 	if err == nil {
 		err = json.Unmarshal(body, &a)
@@ -46,16 +47,37 @@ func (d *daemon) ask(ctx context.Context, member netip.Addr, q question) (a answ
 	return a, err
 }
 
-// askHolder answers from this node's own view if the holder cannot be asked, and says whose view it is.
-func (d *daemon) askHolder(ctx context.Context, q question) (a answer, node string) {
-	if d.failover != nil {
-		if seen := d.failover.Snapshot(); !seen.Holding && seen.Holder.Alive {
-			if a, err := d.ask(ctx, seen.Holder.Address, q); err == nil {
-				return a, seen.Holder.Name
+// askHolder has no answer if this node is the holder, or the holder cannot be asked.
+func (d *daemon) askHolder(ctx context.Context, q question) (a answer, holder string, answered bool) {
+	if d.failover == nil {
+		return answer{}, "", false
+	}
+	seen := d.failover.Cluster.Snapshot()
+	if seen.Holding || !seen.Holder.Alive {
+		return answer{}, "", false
+	}
+	a, err := d.ask(ctx, seen.Holder.Address, q)
+	return a, seen.Holder.Name, err == nil
+}
+
+// askEveryone adds up the connections on this node and on every live member.
+func (d *daemon) askEveryone(ctx context.Context, q question) (connections int, err error) {
+	connections = d.answer(q).Connections
+	if d.failover == nil {
+		return connections, nil
+	}
+	seen := d.failover.Cluster.Snapshot()
+	for _, member := range seen.Members {
+		if member.Alive && member.Address != seen.Address {
+			a, askErr := d.ask(ctx, member.Address, q)
+			connections += a.Connections
+			// Only the holder's silence matters: a host that is being drained has often just died.
+			if member.Address == seen.Holder.Address {
+				err = errors.Join(err, askErr)
 			}
 		}
 	}
-	return d.answer(q), d.NodeName
+	return connections, err
 }
 
 func (d *daemon) answerMember(_ context.Context, body []byte) ([]byte, error) {

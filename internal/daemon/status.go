@@ -37,8 +37,9 @@ func (d *daemon) LocalStatus() status.Status {
 // Status has the holder's view of the services, since that has the connections.
 func (d *daemon) Status(ctx context.Context) status.Status {
 	s := d.LocalStatus()
-	a, node := d.askHolder(ctx, question{Services: true})
-	s.Services, s.ServicesSeenBy = a.Services, node
+	if a, holder, answered := d.askHolder(ctx, question{Services: true}); answered {
+		s.Services, s.ServicesSeenBy = a.Services, holder
+	}
 	return s
 }
 
@@ -46,7 +47,7 @@ func (d *daemon) Status(ctx context.Context) status.Status {
 func (d *daemon) Live(ctx context.Context) error {
 	err := errors.Join(d.balancer.Ping(ctx), d.services.Ping(ctx))
 	if d.failover != nil {
-		err = errors.Join(err, d.failover.Ping(ctx))
+		err = errors.Join(err, d.failover.Cluster.Ping(ctx))
 	}
 	return err
 }
@@ -60,12 +61,4 @@ func (d *daemon) Ready() (err error) {
 		err = errors.Join(err, errors.New("no backend is serving"))
 	}
 	return err
-}
-
-// Handover moves the VIP, and returns once it has moved.
-func (d *daemon) Handover(ctx context.Context, node string) (string, error) {
-	if d.failover == nil {
-		return "", errors.New("the config has no vip, so there is nothing to hand over")
-	}
-	return d.failover.HandOver(ctx, node)
 }

@@ -15,7 +15,7 @@ import (
 
 // findHeld reports whether a node of this cluster holds the VIP.
 func (x *exam) findHeld() bool {
-	if link, _ := x.link(); x.daemon().status.Holder != "" || link.Leased() > 0 {
+	if survey, _ := x.survey(); x.daemon().status.Holder != "" || survey.Leased() > 0 {
 		return true
 	}
 	if len(x.answering()) == 0 {
@@ -28,18 +28,18 @@ func (x *exam) findHeld() bool {
 }
 
 func (x *exam) checkAddress(context.Context) []Finding {
-	link, err := x.link()
+	survey, err := x.survey()
 	if err != nil {
 		return unchecked("the interfaces", err)
 	}
-	foreign, isForeign := link.Foreign()
+	foreign, isForeign := survey.Foreign()
 	switch {
-	case errors.Is(link.Problem, netif.ErrAmbiguous):
-		return []Finding{quoted("ambiguous-interface", link.Problem.Error())}
-	case errors.Is(link.Problem, netif.ErrLinkDown):
-		return []Finding{found("link-down", "%v", link.Problem)}
-	case link.Problem != nil:
-		return []Finding{quoted("no-interface", link.Problem.Error())}
+	case errors.Is(survey.Problem, netif.ErrAmbiguous):
+		return []Finding{quoted("ambiguous-interface", survey.Problem.Error())}
+	case errors.Is(survey.Problem, netif.ErrLinkDown):
+		return []Finding{found("link-down", "%v", survey.Problem)}
+	case survey.Problem != nil:
+		return []Finding{quoted("no-interface", survey.Problem.Error())}
 	case isForeign:
 		return []Finding{found("address-in-use", "another program has put %s on %s of this host", foreign.Prefix.Addr(), foreign.Place.Interface).
 			mendedBy("Stop keepalived or kube-vip, or take the address out of the host's network config; if it stays, stop cpvip, run 'cpvip cleanup --force', and start cpvip.")}
@@ -53,12 +53,12 @@ func (x *exam) checkAddress(context.Context) []Finding {
 
 // askForVIPs returns a finding for each VIP that another machine answers for, be it the holder.
 func (x *exam) askForVIPs(ctx context.Context) []Finding {
-	link, _ := x.link()
-	if len(link.Places) == 0 {
+	survey, _ := x.survey()
+	if len(survey.Places) == 0 {
 		return nil
 	}
 	return slices.Concat(inParallel(x.Config.VIPs, func(address netip.Addr) []Finding {
-		return x.askFor(ctx, link.Places[slices.Index(x.Config.VIPs, address)], address)
+		return x.askFor(ctx, survey.Places[slices.Index(x.Config.VIPs, address)], address)
 	})...)
 }
 

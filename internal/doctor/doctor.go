@@ -44,7 +44,7 @@ type exam struct {
 	Options
 	local     []netip.Addr
 	daemon    func() daemon
-	link      func() (netif.Survey, error)
+	survey    func() (netif.Survey, error)
 	steering  func() (config.Steering, error)
 	answering func() []Finding
 	peers     func() []peer
@@ -116,7 +116,7 @@ func await(ctx context.Context, name string, pending <-chan []Finding) []Finding
 func newExam(ctx context.Context, options Options) *exam {
 	x := &exam{Options: options, processes: sync.OnceValues(host.Processes), listeners: sync.OnceValues(host.Listeners)}
 	x.daemon = sync.OnceValue(func() daemon { return findDaemon(ctx, x.SocketPath) })
-	x.link = sync.OnceValues(func() (netif.Survey, error) {
+	x.survey = sync.OnceValues(func() (netif.Survey, error) {
 		return netif.Look(netif.Options{Addresses: x.Config.VIPs, Interface: x.Config.Interface})
 	})
 	x.steering = sync.OnceValues(x.findSteering)
@@ -140,6 +140,4 @@ func (x *exam) isLocal(addr netip.Addr) bool {
 }
 
 // bound reports whether the daemon binds a service's address, rather than have it steered.
-func (x *exam) bound(addr netip.Addr) bool {
-	return !x.isVIP(addr) || x.Config.Steering == config.SteeringListen
-}
+func (x *exam) bound(addr netip.Addr) bool { return !x.Config.Steers(addr) }

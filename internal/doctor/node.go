@@ -52,8 +52,8 @@ func (x *exam) checkKubelet(context.Context) []Finding {
 		return unchecked("the kubelet", err)
 	}
 	address := "ADDRESS"
-	if link, _ := x.link(); len(link.Places) > 0 {
-		address = link.Places[0].Address.String()
+	if survey, _ := x.survey(); len(survey.Places) > 0 {
+		address = survey.Places[0].Address.String()
 	}
 	var findings []Finding
 	for _, process := range processes {

@@ -18,8 +18,8 @@ func (x *exam) nodes() []string {
 			nodes = append(nodes, member.Address)
 		}
 	}
-	if link, _ := x.link(); len(x.Config.Peers) == 0 && len(nodes) == 0 && len(link.Places) > 0 {
-		nodes = append(nodes, link.Places[0].Address.String())
+	if survey, _ := x.survey(); len(x.Config.Peers) == 0 && len(nodes) == 0 && len(survey.Places) > 0 {
+		nodes = append(nodes, survey.Places[0].Address.String())
 	}
 	return nodes
 }

@@ -65,8 +65,8 @@ func (x *exam) isDaemons(l host.Listener) bool {
 func (x *exam) ownPorts() []ownPort {
 	var ports []ownPort
 	http := slices.Clone(x.Config.HTTP.Listen)
-	if link, _ := x.link(); x.hasVIP() && len(link.Places) > 0 {
-		node := link.Places[0].Address
+	if survey, _ := x.survey(); x.hasVIP() && len(survey.Places) > 0 {
+		node := survey.Places[0].Address
 		gossip := netip.AddrPortFrom(node, x.Config.GossipPort)
 		ports = append(ports, ownPort{"TCP", gossip, "gossip", "gossipPort"}, ownPort{"UDP", gossip, "gossip", "gossipPort"})
 		http = append(http, netip.AddrPortFrom(node, x.Config.HTTP.NodePort))
@@ -76,7 +76,7 @@ func (x *exam) ownPorts() []ownPort {
 	}
 	if method, _ := x.steering(); method == config.SteeringNFTables {
 		for _, vip := range x.Config.VIPs {
-			ports = append(ports, ownPort{"TCP", netip.AddrPortFrom(vip, x.privatePort()), "nftables steering", "gossipPort"})
+			ports = append(ports, ownPort{"TCP", netip.AddrPortFrom(vip, x.Config.NFTablesPort()), "nftables steering", "gossipPort"})
 		}
 	}
 	return ports

@@ -29,25 +29,21 @@ func (x *exam) checkPrivileges(context.Context) []Finding {
 	case err != nil:
 		findings = append(findings, found("no-steering", "%s", strings.ReplaceAll(err.Error(), "\n", ", and ")))
 	case method == config.SteeringNFTables:
-		findings = append(findings, found("nftables-steering", "the VIP's ports are steered by nftables, to TCP port %d", x.privatePort()))
+		findings = append(findings, found("nftables-steering", "the VIP's ports are steered by nftables, to TCP port %d", x.Config.NFTablesPort()))
 	}
 	return findings
 }
 
 // findSteering returns the method that the daemon uses, or would. It is empty if that is not known.
 func (x *exam) findSteering() (config.Steering, error) {
-	wanted := x.Config.Steering
 	if d := x.daemon(); d.running() || !x.hasVIP() || capability.CheckForVIP() != nil {
 		return config.Steering(d.status.Steering), nil
 	}
-	if wanted == config.SteeringListen {
-		return wanted, nil
+	if x.Config.Steering == config.SteeringListen {
+		return config.SteeringListen, nil
 	}
 	var failures error
-	for _, method := range []config.Steering{config.SteeringBPF, config.SteeringNFTables} {
-		if wanted != config.SteeringAuto && wanted != method {
-			continue
-		}
+	for _, method := range x.Config.Steering.Methods() {
 		// It is never switched on, and port 0 keeps it clear of any daemon's.
 		trial, err := vip.OpenSteering(vip.Method(method), x.Config.VIPs, 0)
 		if err == nil {
@@ -57,9 +53,6 @@ func (x *exam) findSteering() (config.Steering, error) {
 	}
 	return "", failures
 }
-
-// privatePort is where nftables steering delivers.
-func (x *exam) privatePort() uint16 { return x.Config.GossipPort + 2 }
 
 func (x *exam) checkLowPorts() []Finding {
 	if effective, err := capability.Effective(); err != nil || effective.Has(unix.CAP_NET_BIND_SERVICE) {

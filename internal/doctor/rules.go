@@ -42,8 +42,8 @@ func (x *exam) capturedByIPVS() []Finding {
 }
 
 func (x *exam) capturedByRules(ctx context.Context) []Finding {
-	link, _ := x.link()
-	if len(link.Places) == 0 {
+	survey, _ := x.survey()
+	if len(survey.Places) == 0 {
 		return nil
 	}
 	rules, err := capture.Open()
@@ -55,7 +55,7 @@ func (x *exam) capturedByRules(ctx context.Context) []Finding {
 	var findings []Finding
 	for i, vip := range x.Config.VIPs {
 		// The node's own address stands in for that of a client on its LAN.
-		place := link.Places[i]
+		place := survey.Places[i]
 		packet := capture.Packet{Interface: place.Interface, InterfaceIndex: place.Index, From: place.Address}
 		for _, s := range x.Config.Services {
 			if !slices.Contains(s.Addresses, vip) {
@@ -85,7 +85,7 @@ func (x *exam) capturedInFact(ctx context.Context) []Finding {
 			return nil
 		}
 		actual, redirected := capture.Redirected(from, f.address)
-		if !redirected || actual == netip.AddrPortFrom(f.address.Addr(), x.privatePort()) {
+		if !redirected || actual == netip.AddrPortFrom(f.address.Addr(), x.Config.NFTablesPort()) {
 			return nil
 		}
 		return []Finding{captured(f.Service, "a connection to %s, of service %s, was sent to %s by a NAT rule "+

@@ -28,7 +28,7 @@ func Cleanup(cfg *config.Config, force bool) (message string, err error) {
 		// Clients that fell through to the local apiserver can be told only while the address is here.
 		_ = host.Reset(func(vip.Connection) bool { return true })
 	}
-	if err := errors.Join(host.Release(), steer.RemoveTable(privatePort(cfg))); err != nil {
+	if err := errors.Join(host.Release(), steer.RemoveTable(cfg.NFTablesPort())); err != nil {
 		return "", err
 	}
 	switch {

@@ -26,10 +26,11 @@ type Options struct {
 
 // Failover is this node's part in holding the VIP.
 type Failover struct {
-	*cluster.Node
+	// Cluster is nil until Attach.
+	Cluster *cluster.Node
 	options Options
 	seat    *seat
-	// steering is the kind in use, which is never auto.
+	// steering is the method in use, which is never auto.
 	steering config.Steering
 	// secrets are those in force; only Open and Configure touch them.
 	secrets []string
@@ -49,11 +50,7 @@ func Open(options Options) (*Failover, error) {
 	if problem := host.Link().Problem; errors.Is(problem, vip.ErrAmbiguous) {
 		return nil, errors.Join(problem, host.Close())
 	}
-	return &Failover{options: options, secrets: secrets, seat: &seat{Host: host, vips: options.Config.VIPs, logger: options.Logger}}, nil
-}
-
-func hostOptions(cfg *config.Config) vip.Options {
-	return vip.Options{Addresses: cfg.VIPs, Interface: cfg.Interface}
+	return &Failover{options: options, secrets: secrets, seat: &seat{host: host, vips: options.Config.VIPs, logger: options.Logger}}, nil
 }
 
 // Attach loads the steering toward a balancer, and prepares the election.
@@ -67,9 +64,9 @@ func (f *Failover) Attach(b *balancer.Balancer, answer func(context.Context, []b
 	if err := f.seat.steer(steeredPorts(cfg)); err != nil {
 		return err
 	}
-	f.Node, err = cluster.New(cluster.Options{
+	f.Cluster, err = cluster.New(cluster.Options{
 		Name: f.options.NodeName, Version: version.Version, VIPs: cfg.VIPs, Port: cfg.GossipPort,
-		Seat: f.seat, Logger: f.options.Logger, Answer: answer, Settings: settings(cfg, f.secrets),
+		Seat: f.seat.forCluster(), Logger: f.options.Logger, Answer: answer, Settings: settings(cfg, f.secrets),
 	})
 	return err
 }
@@ -78,15 +75,15 @@ func (f *Failover) Attach(b *balancer.Balancer, answer func(context.Context, []b
 func (f *Failover) Run(ctx context.Context) error {
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
 	var watcher sync.WaitGroup
-	watcher.Go(func() { f.seat.Run(watching) })
+	watcher.Go(func() { f.seat.host.Run(watching) })
 	defer watcher.Wait()
 	defer stopWatching()
-	return f.Node.Run(ctx)
+	return f.Cluster.Run(ctx)
 }
 
 // Close undoes Open and Attach.
 func (f *Failover) Close() {
-	err := f.seat.Close()
+	err := f.seat.host.Close()
 	if f.seat.steering != nil {
 		err = errors.Join(f.seat.steering.Close(), err)
 	}
@@ -109,36 +106,5 @@ func (f *Failover) Reload(current, next *config.Config, applyRest func() error) 
 		return false, errors.Join(err, f.seat.steer(steeredPorts(current)))
 	}
 	newSecrets, f.secrets = !slices.Equal(secrets, f.secrets), secrets
-	return newSecrets, f.Configure(settings(next, secrets))
-}
-
-func readSecrets(cfg *config.Config) ([]string, error) {
-	secrets, err := cfg.ReadSecrets()
-	plain := make([]string, len(secrets))
-	for i, secret := range secrets {
-		plain[i] = string(secret)
-	}
-	return plain, err
-}
-
-func settings(cfg *config.Config, secrets []string) cluster.Settings {
-	s := cluster.Settings{
-		Peers: cfg.Peers, Secrets: secrets, FailoverTime: cfg.FailoverTime,
-		AskByTCP: cfg.ConflictCheck == config.ConflictTCP, ConfigHash: cfg.Hash(),
-	}
-	if ports := steeredPorts(cfg); len(ports) > 0 {
-		s.ServicePort = ports[0].First
-	}
-	return s
-}
-
-func steeredPorts(cfg *config.Config) (ports []vip.Ports) {
-	for _, address := range cfg.VIPs {
-		for _, service := range cfg.Services {
-			if slices.Contains(service.Addresses, address) {
-				ports = append(ports, vip.Ports{Address: address, First: service.Port.First, Last: service.Port.Last})
-			}
-		}
-	}
-	return ports
+	return newSecrets, f.Cluster.Configure(settings(next, secrets))
 }

@@ -13,7 +13,7 @@ import (
 // FindMember returns the address of the member with a name or an address. It is unset if there is none.
 func (f *Failover) FindMember(host string) (netip.Addr, error) {
 	address, _ := netip.ParseAddr(host)
-	found := slices.DeleteFunc(f.Snapshot().Members, func(m cluster.Member) bool {
+	found := slices.DeleteFunc(f.Cluster.Snapshot().Members, func(m cluster.Member) bool {
 		return !m.Address.IsValid() || m.Address != address && !strings.EqualFold(m.Name, host)
 	})
 	// A missing member's name may have passed to its replacement.
@@ -30,10 +30,10 @@ func (f *Failover) FindMember(host string) (netip.Addr, error) {
 	}
 }
 
-// HandOver moves the VIP to a member, or to the next in line, and says what happened.
-func (f *Failover) HandOver(ctx context.Context, node string) (string, error) {
+// Handover moves the VIP to a member, or to the next in line, and says what happened.
+func (f *Failover) Handover(ctx context.Context, node string) (string, error) {
 	to, err := f.FindMember(node)
-	switch holder := f.Snapshot().Holder; {
+	switch holder := f.Cluster.Snapshot().Holder; {
 	case err != nil:
 		return "", err
 	case node != "" && !to.IsValid():
@@ -41,7 +41,7 @@ func (f *Failover) HandOver(ctx context.Context, node string) (string, error) {
 	case to.IsValid() && to == holder.Address:
 		return holder.Name + " holds the VIP already", nil
 	}
-	name, err := f.Handover(ctx, to)
+	name, err := f.Cluster.Handover(ctx, to)
 	if err != nil {
 		return "", err
 	}

@@ -14,10 +14,10 @@ import (
 	"github.com/cpvip/cpvip/vip"
 )
 
-// seat implements cluster.Seat: the host has the addresses, the steering their
+// seat is what a cluster.Seat is made of: the host has the addresses, the steering their
 // ports, and the balancer their clients.
 type seat struct {
-	*vip.Host
+	host     *vip.Host
 	vips     []netip.Addr
 	balancer *balancer.Balancer
 	// steering is nil where the balancer binds the VIPs itself.
@@ -27,6 +27,15 @@ type seat struct {
 	held bool
 	// strays reached the local apiserver while no daemon was steering.
 	strays atomic.Pointer[[]vip.Connection]
+}
+
+func (s *seat) forCluster() cluster.Seat {
+	return cluster.Seat{
+		Changed: s.host.Changed(), Link: s.link, Sightings: s.sightings, NeighborMAC: s.host.NeighborMAC,
+		Hold: s.hold, Release: s.release, Evict: s.evict,
+		Probe: s.host.Probe, Announce: s.host.Announce, AnnounceByReply: s.host.AnnounceByReply,
+		Clients: s.clients, ClientCounts: s.clientCounts, Wake: s.wake,
+	}
 }
 
 func (s *seat) steer(ports []vip.Ports) error {
@@ -43,8 +52,8 @@ func (s *seat) switchSteering(on bool) error {
 	return s.steering.Switch(on)
 }
 
-func (s *seat) Link() cluster.Link {
-	seen := s.Host.Link()
+func (s *seat) link() cluster.Link {
+	seen := s.host.Link()
 	link := cluster.Link{Up: seen.Problem == nil, Leased: seen.Leased, Foreign: seen.Foreign.IsValid()}
 	for _, place := range seen.Places {
 		link.MACs, link.Addresses = append(link.MACs, place.MAC), append(link.Addresses, place.Address)
@@ -52,51 +61,51 @@ func (s *seat) Link() cluster.Link {
 	return link
 }
 
-func (s *seat) Sightings() (sightings []cluster.Sighting) {
-	for _, sighting := range s.Host.Sightings() {
+func (s *seat) sightings() (sightings []cluster.Sighting) {
+	for _, sighting := range s.host.Sightings() {
 		sightings = append(sightings, cluster.Sighting(sighting))
 	}
 	return sightings
 }
 
-// Hold steers first, so that no client reaches the local apiserver unbalanced.
-func (s *seat) Hold() error {
+// hold steers first, so that no client reaches the local apiserver unbalanced.
+func (s *seat) hold() error {
 	if err := s.switchSteering(true); err != nil {
 		return err
 	}
-	adopting := !s.held && s.Host.Link().Leased > 0
-	if err := s.Host.Hold(); err != nil {
+	adopting := !s.held && s.host.Link().Leased > 0
+	if err := s.host.Hold(); err != nil {
 		return errors.Join(err, s.switchSteering(s.held))
 	}
 	s.held = true
 	if adopting {
-		strays, err := s.Connections()
+		strays, err := s.host.Connections()
 		s.strays.Store(&strays)
 		s.report(err)
 	}
 	return nil
 }
 
-// Release first resets whatever could not be told once the address is gone:
+// release first resets whatever could not be told once the address is gone:
 // clients on this host, whose source is the VIP, and other programs' connections.
-func (s *seat) Release() error {
+func (s *seat) release() error {
 	if s.held {
 		s.balancer.Reset(func(flow balancer.Flow) bool { return s.isVIP(flow.Client) })
 		relayed := map[netip.AddrPort]bool{}
 		for _, flow := range s.balancer.Flows() {
 			relayed[flow.Client] = s.isVIP(flow.Destination)
 		}
-		s.report(s.Reset(func(c vip.Connection) bool { return !relayed[c.Remote] }))
+		s.report(s.host.Reset(func(c vip.Connection) bool { return !relayed[c.Remote] }))
 	}
 	s.held = false
 	s.strays.Store(nil)
-	return s.Host.Release()
+	return s.host.Release()
 }
 
-func (s *seat) Evict() {
+func (s *seat) evict() {
 	s.balancer.Reset(func(flow balancer.Flow) bool { return s.isVIP(flow.Destination) })
-	// This catches the local clients that connected during Release.
-	s.report(errors.Join(s.Reset(func(vip.Connection) bool { return true }), s.switchSteering(false)))
+	// This catches the local clients that connected during release.
+	s.report(errors.Join(s.host.Reset(func(vip.Connection) bool { return true }), s.switchSteering(false)))
 }
 
 // report is for the steps that only spare clients a wait, and that some kernels lack.
@@ -106,7 +115,7 @@ func (s *seat) report(err error) {
 	}
 }
 
-func (s *seat) Clients() (clients []cluster.Connection) {
+func (s *seat) clients() (clients []cluster.Connection) {
 	add := func(local, remote netip.AddrPort) {
 		if s.isVIP(local) && !s.isVIP(remote) {
 			clients = append(clients, cluster.Connection{Local: local, Remote: remote})
@@ -123,16 +132,16 @@ func (s *seat) Clients() (clients []cluster.Connection) {
 	return clients
 }
 
-func (s *seat) ClientCounts() (generation, remote uint64) {
+func (s *seat) clientCounts() (generation, remote uint64) {
 	return s.balancer.Generation(), s.balancer.RemoteClients()
 }
 
-func (s *seat) Wake(ctx context.Context, clients []cluster.Connection) int {
+func (s *seat) wake(ctx context.Context, clients []cluster.Connection) int {
 	connections := make([]vip.Connection, len(clients))
 	for i, client := range clients {
 		connections[i] = vip.Connection(client)
 	}
-	return s.Host.Wake(ctx, connections)
+	return s.host.Wake(ctx, connections)
 }
 
 func (s *seat) isVIP(end netip.AddrPort) bool { return slices.Contains(s.vips, end.Addr()) }

@@ -1,0 +1,76 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/cpvip/cpvip/internal/cluster/election"
+)
+
+// Options are fixed for the life of a Node, apart from its Settings.
+type Options struct {
+	// Name and Version are shown to the other members.
+	Name, Version string
+	// VIPs move together. The first also tells this cluster from others.
+	VIPs []netip.Addr
+	// Port is for gossip, on TCP and UDP, and the same on every node.
+	Port uint16
+	Seat Seat
+	// Logger gets each change at info level or above, as a sentence. It may be nil.
+	Logger *zap.Logger
+	// Answer, if set, replies to other members' calls of Ask. A request may be a replay.
+	Answer func(ctx context.Context, request []byte) ([]byte, error)
+	Settings
+}
+
+// Settings can change while a Node runs.
+type Settings struct {
+	// Peers are addresses or names, in order of succession, and may include
+	// this node. Others are found through the first VIP.
+	Peers []string
+	// Secrets are shared by the nodes. The first encrypts, and all decrypt.
+	Secrets []string
+	// FailoverTime is how long the VIPs may be silent when their holder dies.
+	FailoverTime time.Duration
+	// AskByTCP asks whether a VIP is in use by connecting to it, on Port and
+	// on ServicePort if that is set. It is for networks that answer ARP for dead hosts.
+	AskByTCP    bool
+	ServicePort uint16
+	// ConfigHash is shown to the other members.
+	ConfigHash string
+}
+
+func (o Options) check() error {
+	if len(o.VIPs) == 0 || o.Port == 0 {
+		return errors.New("a cluster needs a VIP and a port")
+	}
+	return cmp.Or(o.Seat.check(), o.Settings.check())
+}
+
+const minFailoverTime = 100 * time.Millisecond
+
+func (s Settings) check() error {
+	switch {
+	case len(s.Secrets) == 0:
+		return errors.New("a cluster needs a secret")
+	case s.FailoverTime < minFailoverTime:
+		return errors.New("the failover time must be at least " + minFailoverTime.String())
+	}
+	return nil
+}
+
+// clone keeps the caller's later changes from the node's goroutines.
+func (s Settings) clone() Settings {
+	s.Peers, s.Secrets = slices.Clone(s.Peers), slices.Clone(s.Secrets)
+	return s
+}
+
+func (s Settings) forElection() election.Settings {
+	return election.Settings{FailoverTime: s.FailoverTime, AskByTCP: s.AskByTCP}
+}

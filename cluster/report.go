@@ -1,0 +1,87 @@
+package cluster
+
+import (
+	"net"
+	"reflect"
+	"slices"
+
+	"github.com/cpvip/cpvip/internal/cluster/election"
+	"github.com/cpvip/cpvip/internal/cluster/gossip"
+)
+
+// reportSurroundings tells the machine of the settings, members and link that have changed.
+func (l *electionLoop) reportSurroundings() {
+	n := l.node
+	if settings := n.settings.Load(); settings != l.settings {
+		l.settings = settings
+		l.machine.Configure(l.now, settings.forElection())
+		l.staleView.Store(true)
+	}
+	if l.staleView.Swap(false) {
+		l.machine.SetView(l.now, l.view())
+	}
+	l.gossiped = l.gossiped || n.session.Load() != nil
+	seen := n.options.Seat.Link()
+	link := election.Link{Up: seen.Up && len(seen.MACs) == len(n.options.VIPs) && l.gossiped, Leased: seen.Leased, Foreign: seen.Foreign}
+	for _, mac := range seen.MACs {
+		link.MACs = append(link.MACs, toMAC(mac))
+	}
+	if !reflect.DeepEqual(&link, l.link) {
+		l.link = &link
+		l.machine.SetLink(l.now, link)
+		n.publish(func(meta *gossip.Meta) { meta.Eligible = link.Up && !link.Foreign })
+		n.upkeep.Raise()
+	}
+}
+
+func (l *electionLoop) view() election.View {
+	self, entries := l.node.roster.list()
+	view := election.View{Self: self, Partial: len(l.settings.Peers) == 0}
+	l.peers = nil
+	for _, e := range entries {
+		view.Partial = view.Partial || !e.alive
+		if !e.address.IsValid() {
+			continue
+		}
+		view.Nodes = append(view.Nodes, election.Node{
+			Address: e.address, Name: e.meta.Name, Alive: e.alive, Drained: l.node.drains.has(e.address),
+			Eligible: e.meta.Eligible, Serving: e.meta.Serving, Faulty: e.meta.Faulty,
+		})
+		if e.address != self {
+			l.peers = append(l.peers, e.address)
+		}
+	}
+	return view
+}
+
+func (l *electionLoop) reportClients() {
+	generation, remote := l.node.options.Seat.ClientCounts()
+	if !l.machine.State().Holding {
+		l.remoteClients = remote
+		return
+	}
+	if remote != l.remoteClients {
+		l.machine.Served()
+	}
+	if generation != l.generation {
+		l.generation = generation
+		l.node.clients.changed.Raise()
+	}
+}
+
+func (l *electionLoop) reportSighting(seen Sighting) {
+	sighting := election.Sighting{Kind: election.Claimed, VIP: slices.Index(l.node.options.VIPs, seen.Address), MAC: toMAC(seen.MAC)}
+	if seen.Probe {
+		sighting.Kind = election.Probed
+	} else if seen.Answer {
+		sighting.Kind = election.Answered
+	}
+	if sighting.VIP >= 0 {
+		l.machine.Sight(l.now, sighting)
+	}
+}
+
+func toMAC(address net.HardwareAddr) (mac election.MAC) {
+	copy(mac[:], address)
+	return mac
+}

@@ -1,0 +1,44 @@
+package failover
+
+import (
+	"slices"
+
+	"github.com/cpvip/cpvip/cluster"
+	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/vip"
+)
+
+func hostOptions(cfg *config.Config) vip.Options {
+	return vip.Options{Addresses: cfg.VIPs, Interface: cfg.Interface}
+}
+
+func readSecrets(cfg *config.Config) ([]string, error) {
+	secrets, err := cfg.ReadSecrets()
+	plain := make([]string, len(secrets))
+	for i, secret := range secrets {
+		plain[i] = string(secret)
+	}
+	return plain, err
+}
+
+func settings(cfg *config.Config, secrets []string) cluster.Settings {
+	s := cluster.Settings{
+		Peers: cfg.Peers, Secrets: secrets, FailoverTime: cfg.FailoverTime,
+		AskByTCP: cfg.ConflictCheck == config.ConflictTCP, ConfigHash: cfg.Hash(),
+	}
+	if ports := steeredPorts(cfg); len(ports) > 0 {
+		s.ServicePort = ports[0].First
+	}
+	return s
+}
+
+func steeredPorts(cfg *config.Config) (ports []vip.Ports) {
+	for _, address := range cfg.VIPs {
+		for _, service := range cfg.Services {
+			if slices.Contains(service.Addresses, address) {
+				ports = append(ports, vip.Ports{Address: address, First: service.Port.First, Last: service.Port.Last})
+			}
+		}
+	}
+	return ports
+}
