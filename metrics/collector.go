@@ -60,7 +60,7 @@ func (to scrape) cluster(s Snapshot) {
 	for _, vip := range s.VIPs {
 		to.add(vipInfo, 1, vip, s.Steering)
 	}
-	to.add(vipHolder, oneIf(s.Holder))
+	to.add(vipHolder, oneIf(s.Holding))
 	to.add(vipTransitions, float64(s.Transitions))
 	to.add(vipWoken, float64(s.ClientsWoken))
 	to.add(members, float64(s.MembersAlive), "alive")
@@ -75,8 +75,8 @@ func (to scrape) cluster(s Snapshot) {
 
 func (to scrape) service(s Service) {
 	to.add(serviceConnections, float64(s.Connections), s.Name)
-	if s.ConnectionLimit > 0 {
-		to.add(serviceLimit, float64(s.ConnectionLimit), s.Name)
+	if s.MaxConnections > 0 {
+		to.add(serviceLimit, float64(s.MaxConnections), s.Name)
 	}
 	for reason, count := range s.Refused {
 		to.add(serviceRefused, float64(count), s.Name, reason)

@@ -18,7 +18,7 @@ func full(text string) prometheus.Collector {
 		return metrics.Snapshot{
 			Version: text, VIPs: []string{text}, Steering: text, ConfigHash: text, ConfigLoaded: time.Now(),
 			GossipDropped: reasons, NeighborDropped: reasons, Warnings: map[string]int{text: 1},
-			Services: []metrics.Service{{Name: text, ConnectionLimit: 9, Refused: reasons, Backends: []metrics.Backend{
+			Services: []metrics.Service{{Name: text, MaxConnections: 9, Refused: reasons, Backends: []metrics.Backend{
 				{Address: text, State: "ready", CertificateExpiry: time.Now()},
 			}}},
 		}

@@ -14,7 +14,7 @@ type Snapshot struct {
 	VIPs []string
 	// Steering is how their traffic reaches the balancer, such as "bpf".
 	Steering string
-	Holder   bool
+	Holding  bool
 	// Transitions counts each taking and each giving up of the VIPs.
 	Transitions uint64
 	// ClientsWoken counts the clients of a dead holder that were told to reconnect.
@@ -40,8 +40,8 @@ type Snapshot struct {
 type Service struct {
 	Name        string
 	Connections int
-	// ConnectionLimit is zero if there is none.
-	ConnectionLimit int
+	// MaxConnections is zero if there is none.
+	MaxConnections int
 	// Refused counts the clients turned away, by reason.
 	Refused map[string]uint64
 	// Backends have distinct addresses.

@@ -32,7 +32,7 @@ func snapshotOf(s status.Status) metrics.Snapshot {
 		Version:         s.Version,
 		VIPs:            s.VIP,
 		Steering:        s.Steering,
-		Holder:          s.Role == status.RoleHolder,
+		Holding:         s.Role == status.RoleHolder,
 		Transitions:     s.Counters.Transitions,
 		ClientsWoken:    s.Counters.ClientsWoken,
 		GossipDropped:   s.Counters.GossipDropped,
@@ -60,7 +60,7 @@ func snapshotOf(s status.Status) metrics.Snapshot {
 }
 
 func serviceOf(s status.Service) metrics.Service {
-	service := metrics.Service{Name: s.Name, Connections: s.Connections, ConnectionLimit: s.MaxConnections, Refused: s.Refused}
+	service := metrics.Service{Name: s.Name, Connections: s.Connections, MaxConnections: s.MaxConnections, Refused: s.Refused}
 	for _, b := range s.Backends {
 		service.Backends = append(service.Backends, metrics.Backend{
 			Address:           b.Address,
