@@ -50,7 +50,7 @@ func TestStandalonePackagesImportNeitherEachOtherNorTheConfigNorPrometheus(t *te
 		forbidden := []string{module + "internal/config", module + "metrics", "github.com/prometheus"}
 		for _, other := range standalone {
 			if other != name {
-				forbidden = append(forbidden, module+other)
+				forbidden = append(forbidden, module+other, module+"internal/"+other)
 			}
 		}
 		for _, dependency := range list(t, name).Deps {
