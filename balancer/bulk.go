@@ -1,6 +1,8 @@
 package balancer
 
 import (
+	"time"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/cpvip/cpvip/balancer/internal/sock"
@@ -11,6 +13,11 @@ const (
 	minSplice = 4 << 10
 	// unsentLimit bounds the kernel's memory for a receiver that has stopped reading.
 	unsentLimit = 2 * pipeSize
+	// unreadLimit does the same for a sender whose round trip is within nearby,
+	// and still lets it send 10 Gbit/s. Left alone, the kernel would queue many
+	// times as much, and acknowledge it segment by segment.
+	unreadLimit = pipeSize
+	nearby      = 500 * time.Microsecond
 	// sharedBudget replaces a pipe's worth as the budget of a turn while small messages are about.
 	sharedBudget = pipeSize / 4
 )
@@ -56,6 +63,7 @@ func (l *loop) moveBulk(from *side) {
 	if to := from.other(); !to.limited {
 		to.limited = true
 		sock.LimitUnsent(to.fd, unsentLimit)
+		sock.LimitUnread(from.fd, unreadLimit, nearby)
 	}
 	var n int
 	var errno unix.Errno

@@ -78,7 +78,7 @@ type flags struct {
 	urgent bool
 	// bulk: it is sending faster than small reads keep up with.
 	bulk, queued bool
-	// limited: its queue of unsent bytes has been bounded.
+	// limited: the kernel's queues of bytes on their way to it have been bounded.
 	limited bool
 	// probed: keepalive is on.
 	probed bool

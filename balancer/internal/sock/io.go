@@ -82,6 +82,20 @@ func setOption(fd int32, level, name uintptr, value int32) {
 // Bytes in flight do not count, so a long, fast path is not slowed.
 func LimitUnsent(fd, limit int32) { setOption(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, limit) }
 
+// LimitUnread fixes the receive buffer at limit if the peer's round trip is
+// within nearby; a far one needs the window that the kernel works out. It does
+// nothing without CAP_NET_ADMIN, where the kernel would grant too little.
+func LimitUnread(fd, limit int32, nearby time.Duration) {
+	size, err := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF)
+	// A buffer that shrank would drop bytes that its window had invited.
+	if err != nil || size > int(limit) || time.Duration(tcpInfo(fd).Min_rtt)*time.Microsecond > nearby {
+		return
+	}
+	if unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, int(limit/2)) == nil { // the kernel doubles it
+		setOption(fd, unix.IPPROTO_TCP, unix.TCP_WINDOW_CLAMP, limit) // which no longer follows the buffer
+	}
+}
+
 // KeepAlive has the kernel fail an idle socket whose peer has been gone for about patience.
 func KeepAlive(fd int32, patience time.Duration) {
 	const probes = 3
