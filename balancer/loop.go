@@ -39,6 +39,7 @@ type loop struct {
 	buffer  []byte
 	now     time.Duration
 	turns   uint64
+	pace    pace
 	// sharedUntil is for how long bulk flows are to leave room for small messages.
 	sharedUntil time.Duration
 	done        bool
@@ -67,8 +68,9 @@ func (l *loop) run() {
 			return
 		}
 		l.turn(events)
-		now, timeout := l.now, l.timeout()
+		now, rest, timeout := l.now, l.rest(), l.timeout()
 		l.mu.Unlock()
+		poller.Rest(rest)
 		events = l.poller.Wait(now, timeout)
 	}
 }
@@ -76,6 +78,7 @@ func (l *loop) run() {
 func (l *loop) turn(events []poller.Event) {
 	l.now = clock()
 	l.turns++
+	l.pace.advance(l.now)
 	for _, event := range events {
 		switch event.Pad {
 		case mailboxTag:

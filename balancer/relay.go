@@ -80,6 +80,7 @@ func (l *loop) sent(to *side, n int, errno unix.Errno) bool {
 		c.backend.Received.Add(uint64(n))
 	}
 	if c.phase != aborting {
+		l.pace.serve(c.active)
 		if c.active = l.now; c.dormant {
 			l.watch(c)
 		}

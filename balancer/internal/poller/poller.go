@@ -127,6 +127,15 @@ func (p *Poller) Wait(now, timeout time.Duration) []Event {
 	return p.park(deadline)
 }
 
+// Rest sleeps for less time than Go's timers can, and no event ends it. It
+// keeps the scheduler's processor, so it must be far shorter than linger.
+func Rest(d time.Duration) {
+	if d > 0 {
+		length := unix.NsecToTimespec(int64(d))
+		_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&length)), 0, 0)
+	}
+}
+
 func (p *Poller) park(deadline time.Time) []Event {
 	p.found = nil
 	_ = p.porch.SetReadDeadline(deadline)
