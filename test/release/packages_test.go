@@ -49,7 +49,11 @@ func TestPackagesHoldEverythingButAConfig(t *testing.T) {
 			t.Errorf("%s has a config, which removing the package would take along", list)
 		}
 	}
-	lab.RequirePhrases(t, sh(t, "dpkg-deb --field "+base+".deb Version"), version.Version)
+	for _, query := range []string{"dpkg-deb --field " + base + ".deb Version", rpm + " -qp --queryformat %{VERSION} " + base + ".rpm"} {
+		if got := strings.TrimSpace(sh(t, query)); got != version.Version {
+			t.Errorf("%s gives %q, want %q", query, got, version.Version)
+		}
+	}
 	lab.RequirePhrases(t, sh(t, rpm+" --checksig "+base+".rpm"), "digests OK")
 	lab.RequirePhrases(t, sh(t, "cd "+dist(t)+"; sha256sum --check SHA256SUMS"), ".deb: OK", ".rpm: OK", ".tar.gz: OK", imageName+": OK")
 }

@@ -85,6 +85,7 @@ func (r release) writePackage(w io.Writer, format string) error {
 		return err
 	}
 	info.Version, info.Arch, info.MTime = r.version, r.arch, r.date
+	info.Prerelease = "" // parsing a config with no version made one up
 	info.Contents = append(info.Contents, installed...)
 	return packager.Package(nfpm.WithDefaults(info), w)
 }
