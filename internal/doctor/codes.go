@@ -18,7 +18,7 @@ type kind struct {
 var kinds = map[string]kind{
 	// The examination itself, and the daemon.
 	"not-checked":        {Note, "A fault there would go unseen.", "Run 'cpvip doctor' as root, on the host."},
-	"daemon-not-running": {Note, "This node can neither hold the VIP nor balance until it is started.", "Start it once no failure is left: systemctl enable --now cpvip."},
+	"daemon-not-running": {Note, "This node can neither hold the VIP nor balance until it is started.", "Start it: systemctl enable --now cpvip."},
 	"daemon-stuck":       {Failure, "It cannot be relied on to serve clients or to take over.", "Keep its log, and restart it."},
 	"config-not-loaded":  {Warning, "The change will take effect by surprise, at the next restart.", "Run 'cpvip reload'."},
 	"reload-refused":     {Warning, "A file with a mistake also keeps the daemon from starting again.", "Mend the file and run 'cpvip reload', or restart for a key that needs it."},

@@ -41,7 +41,7 @@ func (sh *shortages) update(snapshot balancer.Snapshot, logger *zap.Logger) []st
 	for _, svc := range snapshot.Services {
 		if len(svc.UnboundPorts) > 0 {
 			// This one is a state, not a counter: it stands while it is listed.
-			w := warning("port-in-use", "%s cannot listen on %s, which another program holds; the rest of its range works",
+			w := warning("port-in-use", "%s cannot listen on %s, in use by another program or by outgoing connections; the rest of its range works",
 				svc.Name, describePorts(svc.UnboundPorts))
 			if _, known := (*sh)[w]; !known {
 				logger.Warn(w.Message, zap.String("code", w.Code))
