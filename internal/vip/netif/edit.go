@@ -20,7 +20,7 @@ func looksLeased(preferred, valid uint32) bool {
 
 // Lease adds an address for lease.Time, or renews it.
 func (c *Conn) Lease(prefix netip.Prefix, place Place) error {
-	// With no preferred lifetime it is deprecated, and never chosen as a source.
+	// No preferred lifetime keeps an IPv6 VIP from being chosen as a source. For IPv4 the /32 does that.
 	request := &netlink.Addr{IPNet: networkOf(prefix), ValidLft: int(lease.Time.Seconds())}
 	if prefix.Addr().Is6() {
 		request.Flags = unix.IFA_F_NODAD | unix.IFA_F_NOPREFIXROUTE
