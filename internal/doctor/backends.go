@@ -100,7 +100,7 @@ func (x *exam) judgeBackend(s service, b backend) []Finding {
 	if leadsToAPI(s.Service) && b.certificate != nil && x.Endpoint.isName() && b.certificate.VerifyHostname(x.Endpoint.Host) != nil {
 		findings = append(findings, lacksName(x.Endpoint))
 	}
-	if !s.isRange() {
+	if !s.Port.IsRange() {
 		findings = append(findings, judgePort(s.Port.First, b)...)
 	}
 	if seen := x.oldProxy(b); seen != "" {

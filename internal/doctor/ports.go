@@ -91,11 +91,11 @@ func (x *exam) judgeServicePort(s service, l host.Listener) []Finding {
 		return nil
 	case slices.ContainsFunc(shared, x.bound):
 		finding := portInUse(l, use).mendedBy("%s, or give the service another port or address.", stop(l.Owner))
-		if s.isRange() {
+		if s.Port.IsRange() {
 			finding = finding.as(Warning) // The rest of the range works.
 		}
 		return []Finding{finding}
-	case s.isRange() || isOneOf(l.Owner, apiservers):
+	case s.Port.IsRange() || isOneOf(l.Owner, apiservers):
 		return nil // Steering lets the backends of a range, and the apiserver, keep their ports.
 	}
 

@@ -36,8 +36,6 @@ type backend struct {
 	behind *x509.Certificate
 }
 
-func (s service) isRange() bool { return s.Port.First != s.Port.Last }
-
 // listenAddresses returns where a service listens, with a wildcard for "everywhere".
 func listenAddresses(s config.Service) []netip.Addr {
 	if len(s.Addresses) == 0 {
@@ -61,7 +59,7 @@ func (x *exam) probeServices(ctx context.Context) []service {
 	return inParallel(x.Config.Services, func(c config.Service) service {
 		s := service{Service: c}
 		s.backends, s.unresolved = x.listBackends(ctx, c)
-		if !s.isRange() || c.Check.Port != 0 || c.BackendPort != 0 {
+		if !s.Port.IsRange() || c.Check.Port != 0 || c.BackendPort != 0 {
 			s.backends = inParallel(s.backends, func(b backend) backend { return x.probeBackend(ctx, c, b) })
 		}
 		return s

@@ -18,13 +18,6 @@ func TestMain(m *testing.M) { lab.Main(m) }
 
 const privatePort = 7642
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // steered tells by connecting, since nothing else listens.
 func steered(address netip.Addr, port uint16) bool {
 	conn, err := net.Dial("tcp", netip.AddrPortFrom(address, port).String())
@@ -39,7 +32,7 @@ func listen(t *testing.T, addresses []netip.Addr) (listeners []*net.TCPListener)
 	config.SetMultipathTCP(false)
 	for _, address := range addresses {
 		listener, err := config.Listen(t.Context(), "tcp", netip.AddrPortFrom(address, privatePort).String())
-		check(t, err)
+		lab.Check(t, err)
 		t.Cleanup(func() { _ = listener.Close() })
 		listeners = append(listeners, listener.(*net.TCPListener))
 	}
@@ -67,14 +60,14 @@ func TestOnlyTheGivenPortsAreSteeredAndOnlyWhileOn(t *testing.T) {
 			listeners := listen(t, addresses)
 			engine, err := OpenNFTables(addresses, privatePort)
 			if method == "bpf" {
-				check(t, engine.Close())
+				lab.Check(t, engine.Close())
 				engine, err = OpenBPF(addresses, listeners)
 			}
-			check(t, err)
+			lab.Check(t, err)
 			defer engine.Close()
-			check(t, engine.SetPorts(sets))
+			lab.Check(t, engine.SetPorts(sets))
 			for _, on := range []bool{false, true, false} {
-				check(t, engine.Switch(on))
+				lab.Check(t, engine.Switch(on))
 				for i, address := range addresses {
 					for port, inside := range map[int]bool{1 + i: true, 9 + i: true, 10 + i: false, 100 + i: false, 25409 + i: true, 65529: false, 65535: true} {
 						if got := steered(address, uint16(port)); got != (on && inside) {
@@ -95,21 +88,21 @@ func TestTableSurvivesAFlush(t *testing.T) {
 	for _, owner := range []bool{true, false} {
 		t.Run(fmt.Sprint("the kernel has owner tables: ", owner), func(t *testing.T) {
 			engine, err := openDNAT(addresses, privatePort, owner)
-			check(t, err)
-			check(t, engine.SetPorts([]PortSet{ports}))
-			check(t, engine.Switch(true))
+			lab.Check(t, err)
+			lab.Check(t, engine.SetPorts([]PortSet{ports}))
+			lab.Check(t, engine.Switch(true))
 
 			var firewall nftables.Conn
 			firewall.FlushRuleset()
-			check(t, firewall.Flush())
+			lab.Check(t, firewall.Flush())
 			if got := steered(addresses[0], 6443); got != owner {
 				t.Errorf("just after the flush it steers: %t", got)
 			}
-			if check(t, engine.Switch(true)); !steered(addresses[0], 6443) {
+			if lab.Check(t, engine.Switch(true)); !steered(addresses[0], 6443) {
 				t.Error("the next renewal did not restore it")
 			}
 
-			check(t, engine.Close())
+			lab.Check(t, engine.Close())
 			if tables, err := firewall.ListTables(); len(tables) > 0 || err != nil {
 				t.Errorf("%d tables are left, %v", len(tables), err)
 			}
@@ -129,7 +122,7 @@ func TestTableOutlivesTheProcessesOtherSockets(t *testing.T) {
 	})
 	for range 100 {
 		engine, err := OpenNFTables([]netip.Addr{netip.MustParseAddr("127.200.0.1")}, privatePort)
-		check(t, err)
-		check(t, errors.Join(engine.Switch(true), engine.Close()))
+		lab.Check(t, err)
+		lab.Check(t, errors.Join(engine.Switch(true), engine.Close()))
 	}
 }

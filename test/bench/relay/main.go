@@ -109,13 +109,7 @@ func (r *results) publish(t lab.TB) {
 	fmt.Print(r.markdown())
 	if *docs {
 		folder := filepath.Join(rig.Checkout(t), "docs")
-		check(t, report.Replace(filepath.Join(folder, "performance.md"), "relay", r.markdown()))
-		check(t, os.WriteFile(filepath.Join(folder, "performance.svg"), []byte(r.chart()), 0o644))
-	}
-}
-
-func check(t lab.TB, err error) {
-	if err != nil {
-		t.Fatalf("%v", err)
+		lab.Check(t, report.Replace(filepath.Join(folder, "performance.md"), "relay", r.markdown()))
+		lab.Check(t, os.WriteFile(filepath.Join(folder, "performance.svg"), []byte(r.chart()), 0o644))
 	}
 }

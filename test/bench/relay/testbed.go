@@ -65,7 +65,7 @@ func (b *testbed) host() *lab.Host {
 
 func (b *testbed) self(role string) []string {
 	path, err := os.Executable()
-	check(b.t, err)
+	lab.Check(b.t, err)
 	return []string{path, role}
 }
 
@@ -181,7 +181,7 @@ func (b *testbed) generator(p *proxy, l load) (argv []string, core, input lab.Op
 		j.PID = p.process.PID()
 	}
 	encoded, err := json.Marshal(j)
-	check(b.t, err)
+	lab.Check(b.t, err)
 	return b.self(loadRole), lab.OnCPU(loadCore), lab.Stdin(string(encoded))
 }
 
