@@ -48,6 +48,7 @@ var (
 const (
 	plainListener = "plain listener"
 	crowded       = "640 connections"
+	crowdedPeer   = "(nginx with 640 connections)"
 	manyPorts     = "5,001 ports"
 	manyBackends  = "100 backends"
 	byBPF         = "bpf steering"
@@ -152,7 +153,10 @@ func (r *results) compare(b *testbed, plain *proxy, variants ...trial) {
 func (r *results) measureScale(t lab.TB) {
 	b := newTestbed(t)
 	plain := b.cpvip(plainListener, variant{})
-	r.compare(b, plain, trial{key{roundTrips, crowded}, plain, load{Talkers: 10 * loads[roundTrips].Talkers}})
+	crowd := load{Talkers: 10 * loads[roundTrips].Talkers}
+	r.compare(b, plain, trial{key{roundTrips, crowded}, plain, crowd})
+	peer := b.nginx()
+	r.compare(b, peer, trial{key{roundTrips, crowdedPeer}, peer, crowd})
 	r.compare(b, plain,
 		newTrial(connections, b.cpvip(manyPorts, variant{ports: rangePorts})),
 		newTrial(connections, b.cpvip(manyBackends, variant{backends: backendPorts})))

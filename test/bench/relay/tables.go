@@ -160,7 +160,7 @@ func (r *results) targetRows() [][]string {
 		}
 	}
 	for _, c := range r.variants {
-		if c.proxy != byBPF && c.proxy != byNFTables {
+		if slices.Contains([]string{crowded, manyPorts, manyBackends}, c.proxy) {
 			add("CPU with "+c.proxy+", over plain", c.ratio(), scaleBound, false)
 		}
 	}
