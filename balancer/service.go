@@ -74,7 +74,8 @@ type Backend struct {
 }
 
 // State is what health checks say of a backend. No state excludes a backend:
-// each is used when there is nothing better.
+// each is used when there is nothing better. The numbers are not those of
+// health.State: map the two by name.
 type State int
 
 const (

@@ -19,6 +19,7 @@ func emptyLAN(own netip.Addr) cluster.Seat {
 			return cluster.Link{Up: true, MACs: []net.HardwareAddr{{2, 0, 0, 0, 0, 1}}, Addresses: []netip.Addr{own}, Leased: int(leased.Load())}
 		},
 		Sightings: func() []cluster.Sighting { return nil },
+		Changed:   make(chan struct{}),
 		Hold:      func() error { leased.Store(1); return nil },
 		Release:   func() error { leased.Store(0); return nil },
 		Probe:     func(netip.Addr) error { return nil },

@@ -135,6 +135,7 @@ func TestIncompleteSeatIsRefused(t *testing.T) {
 		"Release":      func(s *cluster.Seat) { s.Release = nil },
 		"Probe":        func(s *cluster.Seat) { s.Probe = nil },
 		"Announce":     func(s *cluster.Seat) { s.Announce = nil },
+		"Changed":      func(s *cluster.Seat) { s.Changed = nil },
 		"ClientCounts": func(s *cluster.Seat) { s.Clients = func() []cluster.Connection { return nil } },
 		"Clients":      func(s *cluster.Seat) { s.Wake = func(context.Context, []cluster.Connection) int { return 0 } },
 	} {

@@ -11,11 +11,13 @@ import (
 // calls its functions from its own loop, so only Wake may take long. All but
 // Hold, Release and Evict may be called concurrently.
 //
-// The first six are required. The rest are optional, as any later one will be.
+// The first seven are required. The rest are optional, as any later one will be.
 type Seat struct {
 	Link func() Link
 	// Sightings returns every frame that has arrived since the last call.
 	Sightings func() []Sighting
+	// Changed receives when Link or Sightings may have something new.
+	Changed <-chan struct{}
 	// Hold adds the VIPs, or renews them, with a lease of three seconds.
 	Hold func() error
 	// Release resets the clients on this host, then removes the VIPs.
@@ -23,9 +25,6 @@ type Seat struct {
 	// Probe asks who has a VIP, and Announce says that this host has it.
 	Probe, Announce func(vip netip.Addr) error
 
-	// Changed receives when Link or Sightings may have something new. Without
-	// it, they are read only when the election has another reason to run.
-	Changed <-chan struct{}
 	// AnnounceByReply is the second form of announcement, for IPv4.
 	AnnounceByReply func(vip netip.Addr) error
 	// NeighborMAC returns the hardware address last seen for a host, or nil. It
@@ -34,22 +33,23 @@ type Seat struct {
 	// Evict resets the clients that remain after Release.
 	Evict func()
 
-	// Clients lists the connections from other hosts to the VIPs, for a
-	// successor to wake. Set it with ClientCounts and Wake, or none of the three.
-	Clients func() []Connection
 	// ClientCounts returns a number that changes whenever Clients would, and
-	// how many connections have come from other hosts so far.
+	// how many connections have come from other hosts so far. Without it this
+	// node counts as unused, and never defends the VIPs against a second holder.
 	ClientCounts func() (generation, remote uint64)
+	// Clients lists the connections from other hosts to the VIPs, for a
+	// successor to wake. It needs ClientCounts and Wake.
+	Clients func() []Connection
 	// Wake makes another holder's clients reconnect, and returns how many it reached out to.
 	Wake func(ctx context.Context, clients []Connection) int
 }
 
 func (s *Seat) check() error {
 	switch {
-	case s.Link == nil || s.Sightings == nil || s.Hold == nil || s.Release == nil || s.Probe == nil || s.Announce == nil:
-		return errors.New("a seat needs Link, Sightings, Hold, Release, Probe and Announce")
-	case (s.Clients == nil) != (s.ClientCounts == nil) || (s.Clients == nil) != (s.Wake == nil):
-		return errors.New("a seat needs all of Clients, ClientCounts and Wake, or none")
+	case s.Link == nil || s.Sightings == nil || s.Changed == nil || s.Hold == nil || s.Release == nil || s.Probe == nil || s.Announce == nil:
+		return errors.New("a seat needs Link, Sightings, Changed, Hold, Release, Probe and Announce")
+	case (s.Clients == nil) != (s.Wake == nil) || s.Clients != nil && s.ClientCounts == nil:
+		return errors.New("a seat that wakes clients needs all of Clients, ClientCounts and Wake")
 	}
 	return nil
 }
@@ -65,9 +65,11 @@ func (s *Seat) fillIn() {
 	if s.Evict == nil {
 		s.Evict = func() {}
 	}
+	if s.ClientCounts == nil {
+		s.ClientCounts = func() (uint64, uint64) { return 0, 0 }
+	}
 	if s.Clients == nil {
 		s.Clients = func() []Connection { return nil }
-		s.ClientCounts = func() (uint64, uint64) { return 0, 0 }
 		s.Wake = func(context.Context, []Connection) int { return 0 }
 	}
 }
@@ -76,8 +78,10 @@ func (s *Seat) fillIn() {
 type Link struct {
 	// Up means that the VIPs could be held now.
 	Up bool
-	// MACs and Addresses are the host's own on each VIP's interface, where it has one.
-	MACs      []net.HardwareAddr
+	// MACs has the hardware address of each VIP's interface, in the order of
+	// the VIPs. The link counts as down while one is missing.
+	MACs []net.HardwareAddr
+	// Addresses are the host's own on those interfaces, where it has one.
 	Addresses []netip.Addr
 	// Leased counts the VIPs that are on the host by Hold, even an earlier process's.
 	Leased int

@@ -8,7 +8,8 @@ import (
 	"unicode"
 )
 
-// State is what the checks say of a backend.
+// State is what the checks say of a backend. The numbers are not those of
+// balancer.State: map the two by name.
 type State int
 
 // The states.

@@ -1,8 +1,10 @@
 package vip_test
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
+	"sync"
 
 	"github.com/cpvip/cpvip/vip"
 )
@@ -16,6 +18,15 @@ func Example() {
 		return
 	}
 	defer host.Close()
+	ctx, stop := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	watching.Go(func() { host.Run(ctx) })
+	defer watching.Wait()
+	defer stop()
+	if problem := host.Link().Problem; problem != nil {
+		fmt.Println(problem)
+		return
+	}
 
 	// A real holder probes first, and renews every second.
 	fmt.Println("hold:", host.Hold())
