@@ -26,6 +26,11 @@ func TestKubeadmWithUnit(t *testing.T) {
 	prepareKubelet(t)
 	expect(t, "systemctl show kubelet -p After", "cpvip.service")
 	kubeadmInit(t)
+
+	step(t, "kubeadm reset leaves the unit and the VIP", func(t *testing.T) {
+		sh(t, kubeadmReset+"; systemctl is-active cpvip")
+		expect(t, "ip address show to "+vip, vip)
+	})
 }
 
 func TestKubeadmWithStaticPod(t *testing.T) {
@@ -63,8 +68,8 @@ func TestKubeadmWithStaticPod(t *testing.T) {
 // its clients go through cpvip.
 func kubeadmInit(t *testing.T) {
 	t.Helper()
-	command := fmt.Sprintf("kubeadm init --control-plane-endpoint %s:6443 --apiserver-advertise-address %s "+
-		"--kubernetes-version %s --patches %s --skip-phases addon --skip-token-print",
+	command := fmt.Sprintf("kubeadm init --control-plane-endpoint %s:6443 --apiserver-advertise-address %s --upload-certs "+
+		"--kubernetes-version %s --patches %s --skip-phases addon --skip-token-print --skip-certificate-key-print",
 		vip, nodeAddress, sh(t, "kubeadm version -o short"), writePatches(t))
 	t.Log(command)
 	output := sh(t, command)

@@ -75,7 +75,8 @@ func TestFirewalls(t *testing.T) {
 	for _, firewall := range []struct{ name, start, open, stop string }{
 		{
 			"firewalld", "systemctl start firewalld",
-			"firewall-cmd --add-service={cpvip,cpvip-http,kube-apiserver}", "systemctl stop firewalld",
+			"firewall-cmd --reload; firewall-cmd --permanent --add-service={cpvip,cpvip-http,kube-apiserver}; firewall-cmd --reload",
+			"systemctl stop firewalld",
 		},
 		{
 			"ufw", "ufw --force enable",
