@@ -45,6 +45,7 @@ func FuzzMatchHello(f *testing.F) {
 }
 
 func TestProxyHeaderMatchesTheSpecification(t *testing.T) {
+	const network = "\x20\x01\x0d\xb8\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
 	for _, test := range []struct {
 		version                   int
 		client, destination, want string
@@ -52,6 +53,7 @@ func TestProxyHeaderMatchesTheSpecification(t *testing.T) {
 		{1, "192.0.2.1:258", "192.0.2.100:443", "PROXY TCP4 192.0.2.1 192.0.2.100 258 443\r\n"},
 		{1, "[2001:db8::1]:258", "[2001:db8::100]:443", "PROXY TCP6 2001:db8::1 2001:db8::100 258 443\r\n"},
 		{2, "192.0.2.1:258", "192.0.2.100:443", "\r\n\r\n\x00\r\nQUIT\n\x21\x11\x00\x0c\xc0\x00\x02\x01\xc0\x00\x02\x64\x01\x02\x01\xbb"},
+		{2, "[2001:db8::1]:258", "[2001:db8::100]:443", "\r\n\r\n\x00\r\nQUIT\n\x21\x21\x00\x24" + network + "\x00\x01" + network + "\x01\x00\x01\x02\x01\xbb"},
 	} {
 		got, err := ProxyHeader(test.version, netip.MustParseAddrPort(test.client), netip.MustParseAddrPort(test.destination))
 		if err != nil || string(got) != test.want {

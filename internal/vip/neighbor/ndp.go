@@ -45,6 +45,8 @@ func encodeNDP(frame Frame, router bool) (payload []byte, to net.HardwareAddr, e
 }
 
 // decodeNDP never returns an Answer: the reply to a probe looks like any announcement.
+// It leaves out the checks of RFC 4861, 7.1 on flags and destinations: a host
+// that gets those wrong still has the address, or wants it.
 func decodeNDP(payload []byte, from net.HardwareAddr) (Frame, error) {
 	if len(payload) < ipv6.HeaderLen+ndpLength || payload[nextHeaderField] != unix.IPPROTO_ICMPV6 || payload[hopLimitField] != ndpHopLimit {
 		return Frame{}, errMalformed
