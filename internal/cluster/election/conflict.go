@@ -12,6 +12,8 @@ type conflict struct {
 	// confirmed means that a rival answered, first to the question asked at since.
 	confirmed bool
 	since     Time
+	// rivals has that time for each, so that a new one does not inherit an earlier one's.
+	rivals    map[MAC]Time
 	outranked bool
 	answered  bool
 	misses    int
@@ -112,13 +114,29 @@ func (m *Machine) tickConflict() {
 	}
 }
 
+// maxRivals bounds the memory, and the time, that a host which keeps changing its MAC can cost.
+const maxRivals = 8
+
+// age is for how long a rival has been answering.
+func (c *conflict) age(rival MAC) Time {
+	since, known := c.rivals[rival]
+	switch {
+	case known:
+	case len(c.rivals) < maxRivals:
+		since, c.rivals[rival] = c.askedAt, c.askedAt
+	default:
+		since = c.since
+	}
+	return c.askedAt - since
+}
+
 func (m *Machine) rivalAnswered(rival Sighting) {
 	c := &m.tenure.conflict
 	if rival.VIP != c.vip && !m.config.AskByTCP {
 		return
 	}
 	if !c.confirmed {
-		c.confirmed, c.since = true, c.askedAt
+		c.confirmed, c.since, c.rivals = true, c.askedAt, map[MAC]Time{}
 		m.notef("%s found that %s also answers for %s", m.self.Name, rival.MAC, m.config.VIPs[c.vip])
 	}
 	outranked := rival.MAC.beats(m.link.MACs[rival.VIP])
@@ -127,7 +145,7 @@ func (m *Machine) rivalAnswered(rival Sighting) {
 	m.suspect(c.vip)
 
 	var because string
-	switch age := c.askedAt - c.since; {
+	switch age := c.age(rival.MAC); {
 	// Of two that are idle the winner waits a round, or both would go.
 	case !m.tenure.served && (outranked || age >= conflictRound):
 		because = "no client has used this node"
