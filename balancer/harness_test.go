@@ -145,6 +145,9 @@ func serveAt(t testing.TB, address netip.AddrPort, serve func(*net.TCPConn)) *se
 	running.Go(func() {
 		for {
 			c, err := listener.AcceptTCP()
+			if errors.Is(err, syscall.EMFILE) { // a test has lowered the limit for a moment
+				continue
+			}
 			if err != nil {
 				return
 			}
