@@ -20,6 +20,8 @@ import (
 	"sync/atomic"
 
 	"go.uber.org/zap"
+
+	"github.com/cpvip/cpvip/internal/nudge"
 )
 
 // maxLoops is more than a network card's worth of relaying.
@@ -47,7 +49,7 @@ type Balancer struct {
 	descriptors descriptors
 	routes      atomic.Pointer[routes]
 	// changed asks for a round of upkeep.
-	changed chan struct{}
+	changed nudge.Signal
 	started atomic.Bool
 
 	generation, spliced, remote atomic.Uint64
@@ -68,7 +70,7 @@ func New(options Options) (*Balancer, error) {
 
 func newBalancer(options Options, t timing, loops int) (*Balancer, error) {
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
-	b := &Balancer{options: options, timing: t, changed: make(chan struct{}, 1)}
+	b := &Balancer{options: options, timing: t, changed: nudge.New()}
 	b.routes.Store(&routes{})
 	b.descriptors.measure(0)
 	for range loops {

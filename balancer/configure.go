@@ -60,7 +60,7 @@ func (b *Balancer) Configure(services []Service) error {
 			}
 		})
 	}
-	b.requestUpkeep()
+	b.changed.Raise()
 	return nil
 }
 
@@ -104,7 +104,7 @@ func (b *Balancer) SetBackends(service string, backends []Backend) {
 	for _, l := range b.loops {
 		l.mailbox.backendsChanged()
 	}
-	b.requestUpkeep()
+	b.changed.Raise()
 }
 
 func (b Backend) tier() pool.Tier {

@@ -11,13 +11,6 @@ import (
 	"github.com/cpvip/cpvip/balancer/internal/pool"
 )
 
-func (b *Balancer) requestUpkeep() {
-	select {
-	case b.changed <- struct{}{}:
-	default:
-	}
-}
-
 // keepUp does the work that is not on any client's path, until ctx ends. It
 // sets a timer only while something is left to do.
 func (b *Balancer) keepUp(ctx context.Context) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/cpvip/cpvip/internal/nudge"
 )
 
 const (
@@ -35,7 +37,7 @@ type prober struct {
 }
 
 func newProber(checker *Checker, backend Backend) *prober {
-	return &prober{checker: checker, backend: backend, lastAnswer: time.Now(), stalls: stalls{ended: make(chan struct{}, 1)}}
+	return &prober{checker: checker, backend: backend, lastAnswer: time.Now(), stalls: stalls{ended: nudge.New()}}
 }
 
 // close leaves nothing open. interrupt must end the context of the checks.

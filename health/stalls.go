@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/cpvip/cpvip/internal/nudge"
 )
 
 const (
@@ -30,7 +32,7 @@ type stalls struct {
 	// answeredLate is set when the backend finishes one after all.
 	answeredLate atomic.Bool
 	// ended is signalled when one of them ends.
-	ended chan struct{}
+	ended nudge.Signal
 }
 
 // await runs a handshake on c. If that has not ended by the deadline, await
@@ -48,10 +50,7 @@ func (s *stalls) await(c *connection, deadline time.Time, handshake func() error
 			}
 			c.close()
 			s.count.Add(-1)
-			select {
-			case s.ended <- struct{}{}:
-			default:
-			}
+			s.ended.Raise()
 		}
 	})
 	select {
