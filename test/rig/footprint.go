@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -23,20 +24,12 @@ type Footprint struct {
 // footprintSlack allows for the role: a holder has a rule more, and a standby a connect under way.
 var footprintSlack = Footprint{Rules: 1, Descriptors: 1, Goroutines: 1}
 
-// Footprints returns the smallest footprint that each node shows in a second,
-// which leaves out the work that is under way.
+// Footprints returns what each node typically has over a second.
 func (c *Cluster) Footprints() []Footprint {
 	c.t.Helper()
 	footprints := make([]Footprint, len(c.Nodes))
-	for round := range 10 {
-		for i, node := range c.Nodes {
-			now := node.footprint()
-			if least := &footprints[i]; round > 0 {
-				now.Descriptors, now.Goroutines = min(now.Descriptors, least.Descriptors), min(now.Goroutines, least.Goroutines)
-			}
-			footprints[i] = now
-		}
-		time.Sleep(100 * time.Millisecond)
+	for i, node := range c.Nodes {
+		footprints[i] = node.typicalFootprint(100 * time.Millisecond)
 	}
 	return footprints
 }
@@ -47,7 +40,7 @@ func (c *Cluster) AwaitFootprints(before []Footprint) {
 	for i, node := range c.Nodes {
 		was, last := before[i], Footprint{}
 		lab.Eventually(c.t, fmt.Sprintf("%s is back to %+v", node.Name, was), func() bool {
-			now := node.footprint()
+			now := node.typicalFootprint(10 * time.Millisecond)
 			if now != last {
 				c.t.Logf("%s has %+v", node.Name, now)
 				last = now
@@ -58,12 +51,22 @@ func (c *Cluster) AwaitFootprints(before []Footprint) {
 	}
 }
 
-func (n *Node) footprint() Footprint {
+// typicalFootprint takes medians, since work is always under way. The scrape
+// that counts the goroutines has a varying number of its own.
+func (n *Node) typicalFootprint(gap time.Duration) Footprint {
 	n.t.Helper()
-	descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", n.Daemon.PID()))
-	n.require(err)
+	const samples = 9
+	var descriptors, goroutines []int
+	for range samples {
+		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", n.Daemon.PID()))
+		n.require(err)
+		descriptors, goroutines = append(descriptors, len(open)), append(goroutines, n.countGoroutines())
+		time.Sleep(gap)
+	}
+	slices.Sort(descriptors)
+	slices.Sort(goroutines)
 	found := n.KernelFootprint()
-	found.Descriptors, found.Goroutines = len(descriptors), n.countGoroutines()
+	found.Descriptors, found.Goroutines = descriptors[samples/2], goroutines[samples/2]
 	return found
 }
 
