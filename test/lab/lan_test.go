@@ -60,7 +60,7 @@ func TestNewHostLosesNoFrame(t *testing.T) {
 		t.Fatal("a does not reach b")
 	}
 	lab.Eventually(t, "the tap sees ARP", func() bool { return len(requests.Frames()) > 0 })
-	if n := requests.Peak(time.Minute); n != 1 {
+	if n := len(requests.Peak(time.Minute)); n != 1 {
 		t.Errorf("a asked for b %d times, want once", n)
 	}
 	if got := a.Neighbor(b.IP); !bytes.Equal(got, b.MAC) {

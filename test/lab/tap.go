@@ -72,15 +72,16 @@ func (t *Tap) Frames() []Frame {
 	return slices.Clone(t.frames)
 }
 
-// Peak returns the most frames that were recorded in any one period.
-func (t *Tap) Peak(period time.Duration) int {
-	frames := t.Frames()
-	peak, first := 0, 0
+// Peak returns the frames of the period in which the most were recorded.
+func (t *Tap) Peak(period time.Duration) (peak []Frame) {
+	frames, first := t.Frames(), 0
 	for last, frame := range frames {
 		for frame.Time.Sub(frames[first].Time) >= period {
 			first++
 		}
-		peak = max(peak, last-first+1)
+		if last-first >= len(peak) {
+			peak = frames[first : last+1]
+		}
 	}
 	return peak
 }

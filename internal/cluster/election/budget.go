@@ -13,6 +13,10 @@ const (
 	// Only so many replies to others' probes are charged, or a flood of probes
 	// would silence the announcements.
 	provokedLimit = 3
+	// portLimit is for a holder's frames and its kernel's replies together.
+	portLimit = 9
+	// reservedLimit leaves the holder enough for a claim: a burst, and both forms of announcement.
+	reservedLimit = portLimit - burstProbes - 2
 
 	// budgetWindow is over a second, since frames leave a little after they are charged.
 	budgetWindow = 1050 * time.Millisecond
@@ -41,6 +45,7 @@ func (b *budget) freeAt(limit int) Time {
 func (m *Machine) transmit(op Op, vip int) {
 	if m.config.VIPs[vip].Is4() {
 		m.budget.spend(m.now)
+		m.sent.spend(m.now)
 	}
 	m.do(Action{Op: op, VIP: vip})
 }
@@ -50,7 +55,18 @@ func (m *Machine) affordable(vip, limit int) Time {
 	if !m.config.VIPs[vip].Is4() {
 		return longAgo
 	}
-	return m.budget.freeAt(limit)
+	return max(m.budget.freeAt(limit), m.sent.freeAt(min(limit, portLimit-m.reserved())))
+}
+
+// reserved is the room that a holder leaves for replies yet to come. A missing
+// peer may be alive, and then probes up to once a second.
+func (m *Machine) reserved() (replies int) {
+	for _, node := range m.view.Nodes {
+		if !node.Alive {
+			replies++
+		}
+	}
+	return min(replies, reservedLimit)
 }
 
 // chargeReply counts the kernel's answer to another node's probe.

@@ -51,9 +51,9 @@ type Machine struct {
 	stopping    bool
 	seq, term   uint64
 	transitions uint64
-	// budget has every ARP frame, and replies those that others provoked.
-	budget, replies budget
-	fault           fault
+	// budget has every ARP frame: those that this node sent, and the replies that others provoked.
+	budget, sent, replies budget
+	fault                 fault
 
 	leader   leader
 	standby  standby

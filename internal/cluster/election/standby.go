@@ -125,7 +125,8 @@ func (m *Machine) standbySaw(sighting Sighting) {
 	switch sighting.Kind {
 	case Answered:
 		m.audit.answered = true
-		if m.phase == probing {
+		// The answer to a burst may come after it has given way to another.
+		if m.phase == probing || m.standby.deferrals > 0 {
 			m.seatTaken(answer{vip: sighting.VIP, mac: sighting.MAC})
 		}
 	case Claimed:
@@ -141,7 +142,9 @@ func (m *Machine) standbySaw(sighting Sighting) {
 			m.seatTaken(answer{vip: sighting.VIP, mac: sighting.MAC})
 		}
 	case Probed:
-		if sighting.MAC.beats(m.link.MACs[sighting.VIP]) && !m.standby.refused {
+		// Slow probes that expect an answer are no race, until one has gone unanswered.
+		racing := !m.standby.refused || m.standby.sent > 1
+		if racing && sighting.MAC.beats(m.link.MACs[sighting.VIP]) {
 			m.giveWay()
 		}
 	}
@@ -177,10 +180,11 @@ func (m *Machine) seatTaken(found answer) {
 
 // slowPace thins out the probes of later nodes, since the holder's port is
 // charged for every reply. Without gossip only the list says who is later.
+// A step is the budget's window, so that no second has two probes from one node.
 func (m *Machine) slowPace() time.Duration {
 	place := m.rank
 	if m.now-m.leader.heard > 2*holderMemory {
 		place = m.listed
 	}
-	return min(time.Duration(max(place-1, 1))*slowProbe, slowestProbe)
+	return min(time.Duration(max(place-1, 1))*budgetWindow, slowestProbe)
 }

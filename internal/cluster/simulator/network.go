@@ -143,6 +143,7 @@ func (w *World) deliver(d delivery) {
 		return
 	}
 	if d.kind == frame && d.sighting.Kind == election.Probed && n.hasVIP() && (d.from.hasVIP() || !w.setup.Reckless) {
+		w.countAtPort(n)
 		w.transmit(n, d.from, election.Sighting{Kind: election.Answered, VIP: d.sighting.VIP, MAC: n.mac})
 	}
 	if n.machine != nil {

@@ -53,7 +53,7 @@ func (n *node) running() bool {
 func (n *node) start() {
 	w := n.world
 	n.off, n.stopping, n.inbox, n.stalledUntil = false, false, nil, 0
-	w.checker.frames[n.index] = nil // a daemon cannot know what the last one sent
+	w.checker.frames[n.index], w.checker.portFrames[n.index] = nil, nil // a daemon cannot know what the last one sent
 	n.machine = election.New(election.Config{VIPs: w.vips, Boot: uint64(w.now/time.Microsecond)<<20 | w.random.Uint64N(1<<20), Random: w.random.Uint64, Settings: w.setup.Settings})
 	for i, peer := range w.nodes {
 		n.contact[i], n.seen[i] = -forever, election.Node{Address: peer.address, Name: peer.name}

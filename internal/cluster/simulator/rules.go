@@ -25,7 +25,10 @@ type checker struct {
 	troubled, hampered [maxNodes][maxNodes]time.Duration
 	// crowded is when there were last three holders, which share one ARP budget each.
 	crowded time.Duration
-	frames  [maxNodes][]time.Duration
+	// frames has the last second of each daemon's ARP, and portFrames its kernel's replies too.
+	frames, portFrames [maxNodes]lastSecond
+	// portPeak is the most that portFrames has held. It is no rule, since enough peers can provoke any number.
+	portPeak int
 }
 
 func (w *World) violate(format string, args ...any) {
@@ -102,15 +105,26 @@ func (w *World) checkOverlap() {
 	}
 }
 
+type lastSecond []time.Duration
+
+// add returns how many times it then holds.
+func (times *lastSecond) add(now time.Duration) int {
+	*times = append(*times, now)
+	for now-(*times)[0] >= time.Second {
+		*times = (*times)[1:]
+	}
+	return len(*times)
+}
+
 func (w *World) checkBudget(n *node) {
-	frames := w.checker.frames[n.index]
-	frames = append(frames, w.now)
-	for w.now-frames[0] >= time.Second {
-		frames = frames[1:]
+	w.countAtPort(n)
+	if sent := w.checker.frames[n.index].add(w.now); sent > arpFramesLimit {
+		w.violate("%s sent %d ARP frames in a second", n.name, sent)
 	}
-	if w.checker.frames[n.index] = frames; len(frames) > arpFramesLimit {
-		w.violate("%s sent %d ARP frames in a second", n.name, len(frames))
-	}
+}
+
+func (w *World) countAtPort(n *node) {
+	w.checker.portPeak = max(w.checker.portPeak, w.checker.portFrames[n.index].add(w.now))
 }
 
 // checkRecovery ends every fault, and then wants one holder that the client

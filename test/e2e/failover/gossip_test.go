@@ -24,8 +24,12 @@ func limitARP(t *testing.T, c *rig.Cluster) {
 				(p.SenderIP == p.TargetIP || p.SenderIP.IsUnspecified() || p.TargetIP.IsUnspecified())
 		})
 		t.Cleanup(func() {
-			if peak := tap.Peak(time.Second); peak >= 10 {
-				t.Errorf("%s sent %d ARP frames about the VIP in one second", node.Name, peak)
+			if peak := tap.Peak(time.Second); len(peak) >= 10 {
+				t.Errorf("%s sent %d ARP frames about the VIP in one second", node.Name, len(peak))
+				for _, frame := range peak {
+					p := frame.ARP()
+					t.Logf("%s %v from %s to %s (%s)", frame.Time.UTC().Format("15:04:05.000"), p.Operation, p.SenderIP, p.TargetIP, p.TargetHardwareAddr)
+				}
 			}
 		})
 	}
