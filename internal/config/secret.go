@@ -24,6 +24,15 @@ func (Secret) GoString() string { return hiddenSecret }
 // MarshalText hides the secret from encoders.
 func (Secret) MarshalText() ([]byte, error) { return []byte(hiddenSecret), nil }
 
+// Reveal returns the secrets as plain text, for the code that encrypts with them.
+func Reveal(secrets []Secret) []string {
+	plain := make([]string, len(secrets))
+	for i, secret := range secrets {
+		plain[i] = string(secret)
+	}
+	return plain
+}
+
 const (
 	minSecretLength = 16
 	maxSecrets      = 16

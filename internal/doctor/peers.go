@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/cpvip/cpvip/internal/cluster/gossip"
+	"github.com/cpvip/cpvip/internal/config"
 )
 
 // nodes lists the peers of the config, and the members that joined without being listed.
@@ -49,11 +50,7 @@ func (x *exam) visitPeers(ctx context.Context) []peer {
 }
 
 func (x *exam) visitPeer(address netip.Addr) peer {
-	secrets := make([]string, len(x.Secrets))
-	for i, secret := range x.Secrets {
-		secrets[i] = string(secret)
-	}
-	seen, err := gossip.PayVisit(netip.AddrPortFrom(address, x.Config.GossipPort), x.Config.VIPs[0], secrets)
+	seen, err := gossip.PayVisit(netip.AddrPortFrom(address, x.Config.GossipPort), x.Config.VIPs[0], config.Reveal(x.Secrets))
 	if err != nil {
 		return peer{unvisited: unchecked("peer "+address.String(), err)}
 	}

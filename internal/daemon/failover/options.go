@@ -14,11 +14,7 @@ func hostOptions(cfg *config.Config) vip.Options {
 
 func readSecrets(cfg *config.Config) ([]string, error) {
 	secrets, err := cfg.ReadSecrets()
-	plain := make([]string, len(secrets))
-	for i, secret := range secrets {
-		plain[i] = string(secret)
-	}
-	return plain, err
+	return config.Reveal(secrets), err
 }
 
 func settings(cfg *config.Config, secrets []string) cluster.Settings {
