@@ -36,12 +36,13 @@ func (m *Machine) tickAnnouncer() {
 	if len(a.owed) == 0 && m.due(a.next) {
 		m.startRound()
 	}
-	kept, limit := a.owed[:0], repeatLimit
-	if a.urgent {
-		limit = claimLimit
-	}
+	kept := a.owed[:0]
 	for _, frame := range a.owed {
-		if m.due(m.affordable(frame.VIP, limit)) {
+		fits := m.affordableAsRoutine(frame.VIP, repeatLimit)
+		if a.urgent {
+			fits = m.affordable(frame.VIP, claimLimit)
+		}
+		if m.due(fits) {
 			m.transmit(frame.Op, frame.VIP)
 		} else {
 			kept = append(kept, frame)

@@ -15,8 +15,8 @@ const (
 	provokedLimit = 3
 	// portLimit is for a holder's frames and its kernel's replies together.
 	portLimit = 9
-	// reservedLimit leaves the holder enough for a claim: a burst, and both forms of announcement.
-	reservedLimit = portLimit - burstProbes - 2
+	// reservedLimit is how many missing peers' replies a holder leaves room for.
+	reservedLimit = 4
 
 	// budgetWindow is over a second, since frames leave a little after they are charged.
 	budgetWindow = 1050 * time.Millisecond
@@ -55,18 +55,26 @@ func (m *Machine) affordable(vip, limit int) Time {
 	if !m.config.VIPs[vip].Is4() {
 		return longAgo
 	}
-	return max(m.budget.freeAt(limit), m.sent.freeAt(min(limit, portLimit-m.reserved())))
+	return m.budget.freeAt(limit)
 }
 
-// reserved is the room that a holder leaves for replies yet to come. A missing
-// peer may be alive, and then probes up to once a second.
-func (m *Machine) reserved() (replies int) {
+// affordableAsRoutine is affordable for a holder's frames that can wait. They
+// leave room for replies yet to come: a missing peer may be alive, and probing.
+func (m *Machine) affordableAsRoutine(vip, limit int) Time {
+	if !m.config.VIPs[vip].Is4() {
+		return longAgo
+	}
+	missing := 0
 	for _, node := range m.view.Nodes {
 		if !node.Alive {
-			replies++
+			missing++
 		}
 	}
-	return min(replies, reservedLimit)
+	room := min(portLimit-min(missing, reservedLimit), inquiryLimit)
+	if limit < inquiryLimit {
+		room-- // or announcements could crowd out the search for a rival
+	}
+	return max(m.budget.freeAt(limit), m.sent.freeAt(room))
 }
 
 // chargeReply counts the kernel's answer to another node's probe.

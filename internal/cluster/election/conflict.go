@@ -85,7 +85,11 @@ func (m *Machine) tickConflict() {
 	if m.view.Partial && !m.config.AskByTCP && !c.suspicious {
 		c.next = min(c.next, max(c.askedAt, m.leader.since)+rivalSearch)
 	}
-	if !m.due(max(c.next, m.affordable(c.vip, inquiryLimit))) {
+	fits := m.affordableAsRoutine(c.vip, inquiryLimit)
+	if c.suspicious || m.now-m.tenure.rivalHeard < slowProbe {
+		fits = m.affordable(c.vip, inquiryLimit)
+	}
+	if !m.due(max(c.next, fits)) {
 		return
 	}
 	if c.suspicious && !c.answered {

@@ -179,12 +179,12 @@ func (m *Machine) seatTaken(found answer) {
 }
 
 // slowPace thins out the probes of later nodes, since the holder's port is
-// charged for every reply. Without gossip only the list says who is later.
-// A step is the budget's window, so that no second has two probes from one node.
+// charged for every reply. Without gossip only the list says who is later, and
+// the holder has room for just one probe from each node in its budget's window.
 func (m *Machine) slowPace() time.Duration {
-	place := m.rank
+	place, step := m.rank, slowProbe
 	if m.now-m.leader.heard > 2*holderMemory {
-		place = m.listed
+		place, step = m.listed, budgetWindow
 	}
-	return min(time.Duration(max(place-1, 1))*budgetWindow, slowestProbe)
+	return min(time.Duration(max(place-1, 1))*step, slowestProbe)
 }
