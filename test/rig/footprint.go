@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/cilium/ebpf/link"
 	"github.com/google/nftables"
 
+	"github.com/cpvip/cpvip/test/internal/stats"
 	"github.com/cpvip/cpvip/test/lab"
 )
 
@@ -63,10 +63,8 @@ func (n *Node) typicalFootprint(gap time.Duration) Footprint {
 		descriptors, goroutines = append(descriptors, len(open)), append(goroutines, n.countGoroutines())
 		time.Sleep(gap)
 	}
-	slices.Sort(descriptors)
-	slices.Sort(goroutines)
 	found := n.KernelFootprint()
-	found.Descriptors, found.Goroutines = descriptors[samples/2], goroutines[samples/2]
+	found.Descriptors, found.Goroutines = stats.Median(descriptors), stats.Median(goroutines)
 	return found
 }
 

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cpvip/cpvip/test/bench/internal/stats"
+	"github.com/cpvip/cpvip/test/internal/stats"
 	"github.com/cpvip/cpvip/test/lab"
 	"github.com/cpvip/cpvip/test/rig"
 )

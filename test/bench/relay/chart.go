@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cpvip/cpvip/test/bench/internal/stats"
+	"github.com/cpvip/cpvip/test/internal/stats"
 )
 
 // The chart's layout, in pixels.

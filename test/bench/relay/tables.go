@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/cpvip/cpvip/test/bench/internal/report"
-	"github.com/cpvip/cpvip/test/bench/internal/stats"
+	"github.com/cpvip/cpvip/test/internal/stats"
 )
 
 // metric is a figure drawn from each sample of a workload.

@@ -1,5 +1,5 @@
-// Package stats summarizes the benchmarks' samples. It works on numbers and on
-// durations, and never reorders or changes them. There must be at least one.
+// Package stats summarizes the samples of tests and benchmarks. It works on numbers
+// and on durations, and never reorders or changes them. There must be at least one.
 package stats
 
 import (
