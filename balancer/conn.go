@@ -37,22 +37,24 @@ const (
 
 // conn is a client and its backend. It is all that an idle connection costs.
 type conn struct {
-	client, server      side
+	// What each message uses comes first, where preload finds it.
+	client, server side
+	backend        *pool.Backend
+	active         time.Duration
+	phase          phase
+	// dormant means that nothing is undelivered, so nothing needs inspecting.
+	dormant bool
+
+	replayed bool
+	// awaited means that the hello is whole, so the backend owes an answer.
+	awaited             bool
+	timer               int32 // its index in the loop's timers
+	born, deadline      time.Duration
 	source, destination netip.AddrPort
 	service             *service
-	backend             *pool.Backend
 	dial                *dial
 	// hello is what the client has sent, while it could be replayed.
 	hello []byte
-
-	born, active, deadline time.Duration
-	timer                  int32 // its index in the loop's timers
-	phase                  phase
-	replayed               bool
-	// awaited means that the hello is whole, so the backend owes an answer.
-	awaited bool
-	// dormant means that nothing is undelivered, so nothing needs inspecting.
-	dormant bool
 }
 
 // side is one socket, and the bytes on their way from it to the other.

@@ -42,7 +42,9 @@ type loop struct {
 	pace    pace
 	// sharedUntil is for how long bulk flows are to leave room for small messages.
 	sharedUntil time.Duration
-	done        bool
+	// preloaded is never read. Storing it keeps the compiler from dropping preload's loads.
+	preloaded int
+	done      bool
 }
 
 func newLoop(b *Balancer) (*loop, error) {
@@ -79,6 +81,7 @@ func (l *loop) turn(events []poller.Event) {
 	l.now = clock()
 	l.turns++
 	l.pace.advance(l.now)
+	l.preload(events)
 	for _, event := range events {
 		switch event.Pad {
 		case mailboxTag:
