@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cpvip/cpvip/internal/status"
+	"github.com/cpvip/cpvip/test/internal/stats"
 	"github.com/cpvip/cpvip/test/lab"
 	"github.com/cpvip/cpvip/test/rig"
 )
@@ -127,7 +128,7 @@ func BenchmarkRequestBesideAnUnnoticedLoss(b *testing.B) {
 	for b.Loop() {
 		worst = max(worst, slices.Max(requestTimes(c)))
 	}
-	extra := worst - usual[len(usual)/2]
+	extra := worst - stats.Median(usual)
 	if extra > 150*time.Millisecond {
 		b.Errorf("a request took %v longer than usual; the target is 150ms", extra)
 	}

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cpvip/cpvip/test/internal/stats"
 	"github.com/cpvip/cpvip/test/lab"
 	"github.com/cpvip/cpvip/test/rig"
 )
@@ -81,7 +82,9 @@ func run(chosen []scenario, trials int) ([][]times, error) {
 }
 
 func summary(results []times, of func(times) time.Duration) string {
-	slices.SortFunc(results, func(a, b times) int { return cmp.Compare(of(a), of(b)) })
-	median, worst := of(results[len(results)/2]), of(results[len(results)-1])
-	return fmt.Sprintf("%.2f s (%.2f s)", median.Seconds(), worst.Seconds())
+	var took []time.Duration
+	for _, result := range results {
+		took = append(took, of(result))
+	}
+	return fmt.Sprintf("%.2f s (%.2f s)", stats.Median(took).Seconds(), slices.Max(took).Seconds())
 }

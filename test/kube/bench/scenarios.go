@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cpvip/cpvip/internal/status"
+	"github.com/cpvip/cpvip/test/internal/stats"
 	"github.com/cpvip/cpvip/test/kube"
 	"github.com/cpvip/cpvip/test/lab"
 	"github.com/cpvip/cpvip/test/rig"
@@ -126,10 +127,9 @@ func timeRequests(t lab.TB, c *rig.Cluster, endpoint string) []time.Duration {
 		time.Sleep(20 * time.Millisecond)
 	}
 	wg.Wait()
-	slices.Sort(took)
 	return took
 }
 
 func extraWait(usual, after []time.Duration) time.Duration {
-	return slices.Max(after) - usual[len(usual)/2]
+	return slices.Max(after) - stats.Median(usual)
 }
