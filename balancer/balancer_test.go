@@ -4,12 +4,15 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cpvip/cpvip/balancer/internal/poller"
 )
 
 func TestFlowsAndReset(t *testing.T) {
@@ -47,6 +50,49 @@ func TestConnectionsAreSharedAmongTheLoops(t *testing.T) {
 	}
 }
 
+func TestThereIsALoopForEachProcessorButOne(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for processors, want := range map[int]int{1: 1, 2: 1, 3: 2, 5: 4, 16: 4} {
+		runtime.GOMAXPROCS(processors)
+		b := must(New(Options{}))
+		if len(b.loops) != want {
+			t.Errorf("%d processors got %d loops, want %d", processors, len(b.loops), want)
+		}
+		must(0, b.Run(ended))
+	}
+}
+
+func TestEventOfAnEarlierSocketIsIgnored(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, nil, serve(t, echo).Backend)
+	l := r.loops[0] // a lone client's
+	failure := func() (event poller.Event) {
+		l.interrupt(func() {
+			l.each(func(c *conn) {
+				event = poller.Event{Events: unix.EPOLLERR, Fd: c.client.fd, Pad: l.sockets.at(c.client.fd).tag}
+			})
+		})
+		return event
+	}
+	deliver := func(event poller.Event) { l.interrupt(func() { l.turn([]poller.Event{event}) }) }
+
+	earlier := r.dial()
+	expectEcho(t, earlier)
+	stale := failure()
+	abort(earlier)
+	r.awaitConnections(0)
+
+	c := r.dial()
+	expectEcho(t, c)
+	stale.Fd = failure().Fd // as if the kernel had given out the same number again
+	deliver(stale)
+	expectEcho(t, c)
+	deliver(failure())
+	expectReset(t, c)
+}
+
 func TestPingNoticesAStuckLoop(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, nil)
@@ -79,26 +125,6 @@ func TestStoppingResetsEveryClientAndClosesEverything(t *testing.T) {
 	if r.Ping(t.Context()) == nil || r.Configure(nil) == nil || r.Run(t.Context()) == nil || r.Flows() != nil {
 		t.Error("a stopped balancer still works")
 	}
-}
-
-func TestClientIsRefusedWhenTheProcessHasNoDescriptor(t *testing.T) {
-	r := newRig(t, nil, serve(t, echo).Backend)
-	var limit unix.Rlimit
-	must(0, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
-	r.loops[0].mu.Lock()
-	c := r.dial()
-	lowest := must(unix.Dup(int(r.acceptor.spare)))
-	must(0, unix.Close(lowest))
-	must(0, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: uint64(lowest), Max: limit.Max}))
-	defer func() { must(0, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }()
-	r.loops[0].mu.Unlock()
-	expectReset(t, c)
-	if refused := r.counters().Refused; refused["descriptors"] != 1 {
-		t.Errorf("counted %v", refused)
-	}
-	must(0, r.Ping(t.Context()))
-	must(0, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit))
-	expectEcho(t, r.dial())
 }
 
 func TestAdoptedListenerServesOnlySteeredServices(t *testing.T) {

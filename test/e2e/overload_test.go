@@ -168,18 +168,32 @@ func TestThousandsOfClientsThatNeverRead(t *testing.T) {
 // heap is what the holder's daemon has allocated. Its resident size would also count the race detector's.
 func (o *overloaded) heap() int {
 	o.t.Helper()
-	response, err := o.Client.HTTPClient(nil).Get(fmt.Sprintf("http://%s:7641/metrics", o.holder.IP))
+	return runtimeMetric(o.t, o.Client, o.holder, "go_memstats_heap_alloc_bytes")
+}
+
+func runtimeMetric(t *testing.T, from *lab.Host, node *rig.Node, name string) int {
+	t.Helper()
+	response, err := from.HTTPClient(nil).Get(fmt.Sprintf("http://%s:7641/metrics", node.IP))
 	if err != nil {
-		o.t.Fatal(err)
+		t.Fatal(err)
 	}
 	defer response.Body.Close()
 	metrics, _ := io.ReadAll(response.Body)
-	match := regexp.MustCompile(`(?m)^go_memstats_heap_alloc_bytes (\S+)$`).FindSubmatch(metrics)
+	match := regexp.MustCompile(`(?m)^` + name + ` (\S+)$`).FindSubmatch(metrics)
 	if match == nil {
-		o.t.Fatalf("no heap size in:\n%s", metrics)
+		t.Fatalf("no %s in:\n%s", name, metrics)
 	}
-	size, _ := strconv.ParseFloat(string(match[1]), 64)
-	return int(size)
+	value, _ := strconv.ParseFloat(string(match[1]), 64)
+	return int(value)
+}
+
+func TestElectionHasAProcessorBesidesThoseThatRelay(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{Nodes: 1})
+	c.Start(lab.Env("GOMAXPROCS=3"))
+	if n := runtimeMetric(t, c.Client, c.Nodes[0], "go_sched_gomaxprocs_threads"); n != 4 {
+		t.Errorf("given 3 cores, the daemon has %d processors", n)
+	}
 }
 
 func TestRunningOutOfSourcePortsIsSurvivedAndReported(t *testing.T) {

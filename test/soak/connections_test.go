@@ -95,7 +95,7 @@ func TestMillionConnectionsWithFlappingBackendsAndReloads(t *testing.T) {
 	first := usages[0]
 	lab.Eventually(t, "the descriptors are as at first", func() bool { return node.Daemon.Usage().Descriptors <= first.Descriptors })
 	// The collector's cycle moves the resident size about; a leak of 8 bytes a connection would exceed this.
-	const slack = 6 << 20
+	const slack = 5 << 20
 	if least := slices.MinFunc(usages[parts-3:], func(a, b lab.Usage) int { return a.Resident - b.Resident }); least.Resident > first.Resident+slack {
 		t.Errorf("memory grew from %d to %d bytes", first.Resident, least.Resident)
 	}
