@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"regexp"
-	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -168,30 +166,14 @@ func TestThousandsOfClientsThatNeverRead(t *testing.T) {
 // heap is what the holder's daemon has allocated. Its resident size would also count the race detector's.
 func (o *overloaded) heap() int {
 	o.t.Helper()
-	return runtimeMetric(o.t, o.Client, o.holder, "go_memstats_heap_alloc_bytes")
-}
-
-func runtimeMetric(t *testing.T, from *lab.Host, node *rig.Node, name string) int {
-	t.Helper()
-	response, err := from.HTTPClient(nil).Get(fmt.Sprintf("http://%s:7641/metrics", node.IP))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	metrics, _ := io.ReadAll(response.Body)
-	match := regexp.MustCompile(`(?m)^` + name + ` (\S+)$`).FindSubmatch(metrics)
-	if match == nil {
-		t.Fatalf("no %s in:\n%s", name, metrics)
-	}
-	value, _ := strconv.ParseFloat(string(match[1]), 64)
-	return int(value)
+	return o.holder.Metric("go_memstats_heap_alloc_bytes")
 }
 
 func TestElectionHasAProcessorBesidesThoseThatRelay(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Nodes: 1})
 	c.Start(lab.Env("GOMAXPROCS=3"))
-	if n := runtimeMetric(t, c.Client, c.Nodes[0], "go_sched_gomaxprocs_threads"); n != 4 {
+	if n := c.Nodes[0].Metric("go_sched_gomaxprocs_threads"); n != 4 {
 		t.Errorf("given 3 cores, the daemon has %d processors", n)
 	}
 }

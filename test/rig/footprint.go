@@ -60,7 +60,7 @@ func (n *Node) typicalFootprint(gap time.Duration) Footprint {
 	for range samples {
 		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", n.Daemon.PID()))
 		n.require(err)
-		descriptors, goroutines = append(descriptors, len(open)), append(goroutines, n.countGoroutines())
+		descriptors, goroutines = append(descriptors, len(open)), append(goroutines, n.Metric("go_goroutines"))
 		time.Sleep(gap)
 	}
 	found := n.KernelFootprint()
@@ -99,22 +99,21 @@ func (n *Node) countRules() (count int) {
 	return count
 }
 
-var goroutinesMetric = regexp.MustCompile(`(?m)^go_goroutines (\d+)$`)
-
-func (n *Node) countGoroutines() int {
+// Metric scrapes the daemon for a whole number that has no labels.
+func (n *Node) Metric(name string) int {
 	n.t.Helper()
 	response, err := n.HTTPClient(nil).Get("http://127.0.0.1:7641/metrics")
 	n.require(err)
 	defer func() { _ = response.Body.Close() }()
 	metrics, err := io.ReadAll(response.Body)
 	n.require(err)
-	match := goroutinesMetric.FindSubmatch(metrics)
+	match := regexp.MustCompile(`(?m)^` + name + ` (\S+)$`).FindSubmatch(metrics)
 	if match == nil {
-		n.t.Fatalf("rig: the metrics of %s lack go_goroutines", n.Name)
+		n.t.Fatalf("rig: the metrics of %s lack %s", n.Name, name)
 	}
-	count, err := strconv.Atoi(string(match[1]))
+	value, err := strconv.ParseFloat(string(match[1]), 64)
 	n.require(err)
-	return count
+	return int(value)
 }
 
 func (n *Node) require(err error) {
