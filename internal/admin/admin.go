@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/cpvip/cpvip/internal/config"
 	"github.com/cpvip/cpvip/internal/status"
 )
 
@@ -23,7 +24,7 @@ type Daemon interface {
 	// Ready returns nil if this node could take traffic.
 	Ready() error
 	// Reload returns a *config.Error if the config file has an error.
-	Reload(ctx context.Context) (changes []string, err error)
+	Reload(ctx context.Context) (config.Changes, error)
 	// Restart checks the installed program, and then begins to replace the daemon with it.
 	Restart(ctx context.Context) (id uint64, err error)
 	// Restarted says how that ended. The message is empty while it is under way.

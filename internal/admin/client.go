@@ -116,9 +116,9 @@ func (c *Client) Live(ctx context.Context) error {
 }
 
 // Reload makes the daemon reread its file, and returns what changed.
-func (c *Client) Reload(ctx context.Context) ([]string, error) {
+func (c *Client) Reload(ctx context.Context) (Reloaded, error) {
 	out, err := c.command(ctx, "reload", request{})
-	return out.Changes, err
+	return out.Reloaded, err
 }
 
 // Restart replaces the daemon with the installed program, and returns once that serves.

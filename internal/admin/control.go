@@ -22,14 +22,23 @@ type (
 		Restart uint64        `json:"restart,omitempty"`
 	}
 	reply struct {
-		Message string   `json:"message,omitempty"`
-		Changes []string `json:"changes,omitempty"`
-		Restart uint64   `json:"restart,omitempty"`
-		Error   string   `json:"error,omitempty"`
+		Message string `json:"message,omitempty"`
+		Reloaded
+		Restart uint64 `json:"restart,omitempty"`
+		Error   string `json:"error,omitempty"`
 		// BadConfig means that the error is in the config file.
 		BadConfig bool `json:"badConfig,omitempty"`
 	}
 )
+
+// Reloaded is the result of a reload.
+type Reloaded struct {
+	// Changes describes what was applied, and Keys names it.
+	Changes []string `json:"changes,omitempty"`
+	Keys    []string `json:"keys,omitempty"`
+	// NeedRestart has the keys for which a valid file was refused.
+	NeedRestart []string `json:"needRestart,omitempty"`
+}
 
 // Control is the server on the Unix socket, the only one that changes anything.
 type Control struct {
@@ -97,8 +106,13 @@ func controlRoutes(daemon Daemon) http.Handler {
 		defer cancel()
 		return daemon.Live(ctx)
 	}))
-	mux.Handle("POST /reload", command(func(ctx context.Context, _ request, out *reply) (err error) {
-		out.Changes, err = daemon.Reload(ctx)
+	mux.Handle("POST /reload", command(func(ctx context.Context, _ request, out *reply) error {
+		changes, err := daemon.Reload(ctx)
+		if refused, ok := errors.AsType[*config.Error](err); ok {
+			out.NeedRestart = refused.NeedRestart
+		} else if err == nil {
+			out.Changes, out.Keys = changes.Lines(), changes.Keys()
+		}
 		return err
 	}))
 	mux.Handle("POST /restart", command(func(ctx context.Context, _ request, out *reply) (err error) {

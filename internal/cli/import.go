@@ -73,10 +73,11 @@ func (a *app) runImport(paths []string, nodes nodeFlags, preset string) error {
 	return err
 }
 
-func findPreset(name string) (config.Preset, error) {
+// findPreset returns a distribution. Its error also offers the caller's other presets.
+func findPreset(name string, others ...string) (config.Preset, error) {
 	i := slices.Index(presetNames(), strings.ToLower(name))
 	if i < 0 {
-		return config.Preset{}, usagef("--preset: %q is unknown; use one of %s", name, strings.Join(presetNames(), ", "))
+		return config.Preset{}, usagef("--preset: %q is unknown; use one of %s", name, strings.Join(append(presetNames(), others...), ", "))
 	}
 	return config.Presets[i], nil
 }

@@ -54,7 +54,7 @@ func TestOperatingCommandsReachTheDaemon(t *testing.T) {
 		"drain":                   "drain(, 30s)",
 		"drain cp3 --timeout 90s": "drain(cp3, 1m30s)",
 		"undrain 192.0.2.13":      "undrain(192.0.2.13)",
-		"reload":                  "reloaded:\n  first change\n  second change\n",
+		"reload":                  "reloaded:\n  first: changed\n  second: changed\n",
 	}
 	for line, answer := range commands {
 		invoke(t, append(strings.Fields(line), socket)...).expect(t, exitOK, answer)

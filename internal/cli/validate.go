@@ -55,9 +55,12 @@ func summarize(c *config.Config) string {
 			addresses = strings.Trim(fmt.Sprint(s.Addresses), "[]")
 		}
 		backends := "the nodes"
-		if len(s.Backends) > 0 {
+		switch {
+		case len(s.Backends) > 0:
 			backends = s.Backends[0].Address()
-		} else if s.BackendPort != 0 {
+		case len(s.Follow) > 0:
+			backends = "the backends that " + s.Follow[0] + " or another node lists"
+		case s.BackendPort != 0:
 			backends += fmt.Sprintf(" on port %d", s.BackendPort)
 		}
 		if len(s.Backends) > 1 {

@@ -34,6 +34,11 @@ type Config struct {
 	HTTP       HTTP      `key:"http,custom" aka:"metrics"`
 	Log        Log       `key:"log" aka:"logging"`
 	Services   []Service `key:"services,custom"`
+	// ForgetAfter is how long a member that died, and is not among Peers, counts as missing.
+	ForgetAfter time.Duration `key:"forgetAfter" default:"24h" min:"1s" max:"8760h"`
+	// Notify is a program and its arguments.
+	Notify        []string      `key:"notify,custom,private" aka:"notifymaster hook"`
+	NotifyTimeout time.Duration `key:"notifyTimeout" default:"30s" min:"100ms" max:"1h"`
 
 	// asWritten maps each resolved relative path back to how it was written,
 	// so that the hash does not depend on the file's folder.
@@ -85,6 +90,8 @@ type Log struct {
 	Level string `key:"level,shorthand,pernode" oneof:"info debug warn error"`
 	// Format "auto" is console on a terminal, and json otherwise.
 	Format string `key:"format,restart,pernode" oneof:"auto json console"`
+	// Connections logs each client connection when it ends, whatever the level.
+	Connections bool `key:"connections,pernode"`
 }
 
 // Service is a port or a range, and the backends behind it.
@@ -93,7 +100,7 @@ type Service struct {
 	Port PortRange `key:"port,custom,shorthand"`
 	// Addresses is empty for all local addresses, which needs a file without VIPs.
 	Addresses []netip.Addr `key:"address,custom" aka:"bind vip"`
-	// Backends is empty for the peers and any other live member.
+	// Backends is empty for the peers and the members, or with Follow.
 	Backends []Backend `key:"backends,custom" aka:"servers"`
 	// BackendPort is zero for the port that the client asked for, in a range.
 	BackendPort uint16  `key:"backendPort,omitempty" as:"port" aka:"targetport"`
@@ -104,7 +111,12 @@ type Service struct {
 	IdleTimeout    time.Duration `key:"idleTimeout" min:"10ms" zero:"never"`
 	MaxConnections int           `key:"maxConnections" aka:"maxconn"`
 	Check          Check         `key:"check,custom" aka:"healthcheck"`
+	// Follow has the HTTP ports of the nodes that list the backends, each as "host:port".
+	Follow []string `key:"follow,custom"`
 }
+
+// UsesNodes reports whether the backends are this cluster's peers and members.
+func (s Service) UsesNodes() bool { return len(s.Backends) == 0 && len(s.Follow) == 0 }
 
 // Balance is how a backend is chosen.
 type Balance string

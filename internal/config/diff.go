@@ -3,15 +3,40 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
 )
 
+// Change is a key whose value differs between two configs.
+type Change struct{ Key, Description string }
+
+func (c Change) String() string { return c.Key + ": " + c.Description }
+
+// Changes are in the order of the keys.
+type Changes []Change
+
+// Lines describes each change on a line of its own.
+func (c Changes) Lines() (lines []string) {
+	for _, change := range c {
+		lines = append(lines, change.String())
+	}
+	return lines
+}
+
+// Keys returns the keys that changed.
+func (c Changes) Keys() (keys []string) {
+	for _, change := range c {
+		keys = append(keys, change.Key)
+	}
+	return keys
+}
+
 // Diff describes each change from old to next, and names the changed keys
 // that take effect only at a restart. It does not read secretFile.
-func Diff(old, next *Config) (changes, needRestart []string) {
+func Diff(old, next *Config) (changes Changes, needRestart []string) {
 	var d differences
 	d.compare("", old.document(), next.document())
 	// The document has no prefix lengths, since the first release did not hash them.
@@ -25,9 +50,12 @@ func Diff(old, next *Config) (changes, needRestart []string) {
 	return d.changes, d.needRestart
 }
 
-type differences struct{ changes, needRestart []string }
+type differences struct {
+	changes     Changes
+	needRestart []string
+}
 
-func (d *differences) note(key, change string) { d.changes = append(d.changes, key+": "+change) }
+func (d *differences) note(key, change string) { d.changes = append(d.changes, Change{key, change}) }
 
 // compare walks two documents of the same section.
 func (d *differences) compare(prefix string, old, next document) {
@@ -44,7 +72,11 @@ func (d *differences) compare(prefix string, old, next document) {
 				d.compareList(key, before, after)
 			}
 		default:
-			if from, to := fmt.Sprint(before), fmt.Sprint(next[i].value); from != to {
+			switch from, to := fmt.Sprint(before), fmt.Sprint(next[i].value); {
+			case reflect.DeepEqual(before, next[i].value):
+			case s.has(private):
+				d.note(key, "changed")
+			default:
 				d.note(key, fmt.Sprintf("%s -> %s", cmp.Or(from, "none"), cmp.Or(to, "none")))
 			}
 		}

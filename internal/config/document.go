@@ -110,7 +110,7 @@ func (c *Config) withPeersAsBackends() *Config {
 	shown := *c
 	shown.Services = slices.Clone(c.Services)
 	for i, s := range c.Services {
-		if len(s.Backends) > 0 {
+		if !s.UsesNodes() {
 			continue
 		}
 		for _, peer := range c.Peers {

@@ -16,7 +16,9 @@ type Error struct {
 	// Truncated is set when there were too many problems to list.
 	Truncated bool
 
-	readErr error
+	// NeedRestart is set if the file is valid, and these keys keep a reload from applying it.
+	NeedRestart []string
+	readErr     error
 }
 
 // Problem is one error in a file, with its fix.

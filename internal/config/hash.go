@@ -90,6 +90,11 @@ func (c *Config) hashed(d, defaults document, shared bool) (kept document) {
 			if s.tag("as") == "file" {
 				s.value = cmp.Or(c.asWritten[value], value)
 			}
+		case []string:
+			// The hash is public, and would let a short password be guessed. So it has only the program.
+			if s.has(private) {
+				s.value = cmp.Or(c.asWritten[value[0]], value[0])
+			}
 		}
 		kept = append(kept, s)
 	}

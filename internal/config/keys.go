@@ -36,6 +36,8 @@ const (
 	perNode option = "pernode"
 	// unhashed keys are in neither hash.
 	unhashed option = "unhashed"
+	// private keys may hold a password, so a diff does not show their values.
+	private option = "private"
 	// omitEmpty keys are left out of the JSON form when they are not set.
 	omitEmpty option = "omitempty"
 	// shorthand marks the key that a single value stands for: "log: debug" sets log.level.
@@ -70,7 +72,7 @@ func declareSections(t reflect.Type, prefix string) []section {
 		}
 		k := key{name: words[0], path: prefix + words[0], field: field}
 		for _, word := range words[1:] {
-			if !slices.Contains([]option{needsRestart, perNode, unhashed, omitEmpty, shorthand, custom}, option(word)) {
+			if !slices.Contains([]option{needsRestart, perNode, unhashed, private, omitEmpty, shorthand, custom}, option(word)) {
 				panic(fmt.Sprintf("config key %s has the unknown option %q", k.path, word))
 			}
 			k.options = append(k.options, option(word))

@@ -152,8 +152,8 @@ func TestDiffNamesEachChangeAndWhatNeedsARestart(t *testing.T) {
 		"services[443]: added on port 443",
 		"secret: changed",
 	}
-	if !slices.Equal(changes, want) {
-		t.Errorf("changes:\n%s", strings.Join(changes, "\n"))
+	if !slices.Equal(changes.Lines(), want) {
+		t.Errorf("changes:\n%s", strings.Join(changes.Lines(), "\n"))
 	}
 	if !slices.Equal(needRestart, []string{"interface", "log.format"}) {
 		t.Errorf("need a restart: %v", needRestart)

@@ -41,12 +41,16 @@ func (c *Config) readServices(top mapping) {
 		if !entry.get("port").given() {
 			item.fail("the service has no port", `add one, such as "port: 6443"`)
 		}
-		if !hasMembers && !entry.get("backends").nonEmpty() {
-			item.fail("the service has no backends", "list them under backends, or the nodes under peers")
+		if !hasMembers && !listsBackends(entry) {
+			item.fail("the service has no backends", "list them under backends, or the nodes under peers or follow")
 		}
 		s.Port = readPorts(entry.get("port"))
 		c.addService(c.readService(entry, s), entry)
 	}
+}
+
+func listsBackends(entry mapping) bool {
+	return entry.get("backends").nonEmpty() || entry.get("follow").nonEmpty()
 }
 
 // readPorts returns the zero range if the port is missing or wrong.
@@ -72,6 +76,7 @@ func (c *Config) readService(entry mapping, s Service) Service {
 	}
 	s.Backends = c.readBackends(entry.get("backends"), s)
 
+	s.Follow = c.readFollow(entry)
 	s.Check = readCheck(entry.get("check"), s)
 	return s
 }
@@ -138,7 +143,7 @@ func (c *Config) addService(s Service, entry mapping) {
 	if entry.get("port").accept(c.refusePortConflict(s)) && slices.ContainsFunc(c.Services, taken) {
 		entry.get("name").fail(fmt.Sprintf("another service is named %q", s.Name), "give each service a name of its own")
 	}
-	if !entry.get("backends").nonEmpty() {
+	if !listsBackends(entry) {
 		entry.get("address").accept(c.refuseLoopToPeers(s))
 	}
 	c.Services = append(c.Services, s)

@@ -59,19 +59,31 @@ type Starter struct {
 	Peers  []string
 	Port   uint16
 	Preset Preset
+	// SecretFile, if set, is named in place of a new secret.
+	SecretFile string
+	// Follow makes it a worker's config, with no VIP and no secret.
+	Follow []string
 }
 
-//go:embed starter.yaml.tmpl
-var starterTemplate string
+var (
+	//go:embed starter.yaml.tmpl
+	starterTemplate string
+	//go:embed worker.yaml.tmpl
+	workerTemplate string
+)
 
-// Write returns a commented config with a new secret. The caller checks it with Parse.
+// Write returns a commented config. The caller checks it with Parse.
 func (s Starter) Write() (string, error) {
+	source := starterTemplate
+	if len(s.Follow) > 0 {
+		source = workerTemplate
+	}
 	layout, err := template.New("").Funcs(template.FuncMap{
 		"yaml":     inlineYAML,
 		"vips":     s.vips,
 		"secret":   func() string { return string(NewSecret()) },
 		"endpoint": func() netip.AddrPort { return netip.AddrPortFrom(s.VIPs[0].Addr(), s.Port) },
-	}).Parse(starterTemplate)
+	}).Parse(source)
 	if err != nil {
 		return "", err
 	}

@@ -26,6 +26,7 @@ func readConfig(file value) *Config {
 	c.readSecretKeys(top)
 	c.readHTTP(top)
 	c.readServices(top)
+	c.readNotify(top)
 	return c
 }
 

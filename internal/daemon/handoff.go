@@ -70,7 +70,7 @@ func decodeHandoff(state []byte) (*handoff, error) {
 
 // compare returns how a config differs from the one in use, or why a restart cannot apply it.
 // The state of a cluster that the node would leave is dropped.
-func (h *handoff) compare(next *config.Config) (changes []string, err error) {
+func (h *handoff) compare(next *config.Config) ([]string, error) {
 	previous, err := config.LoadText(next.Path, h.Config)
 	if err != nil {
 		return nil, fmt.Errorf("the config in use is no longer valid: %w", err)
@@ -87,7 +87,7 @@ func (h *handoff) compare(next *config.Config) (changes []string, err error) {
 	if !slices.Equal(previous.VIPs, next.VIPs) {
 		h.Drains = nil // the state directory has them, if they still apply
 	}
-	return changes, nil
+	return changes.Lines(), nil
 }
 
 // canTakeOver is all that CheckRestart prints. No other program would.

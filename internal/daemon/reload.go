@@ -43,7 +43,7 @@ func (d *daemon) activate(cfg *config.Config, text []byte) {
 }
 
 // Reload reads the file again, and applies all of it or none.
-func (d *daemon) Reload(ctx context.Context) ([]string, error) {
+func (d *daemon) Reload(ctx context.Context) (config.Changes, error) {
 	if err := d.reloading.Acquire(ctx, 1); err != nil {
 		return nil, errReloadInterrupted
 	}
@@ -62,12 +62,12 @@ func (d *daemon) Reload(ctx context.Context) ([]string, error) {
 	case len(changes) == 0:
 		d.eventLog.Info("reloaded the config: nothing changed")
 	default:
-		d.eventLog.Info("reloaded the config: " + strings.Join(changes, "; "))
+		d.eventLog.Info("reloaded the config: " + strings.Join(changes.Lines(), "; "))
 	}
 	return changes, err
 }
 
-func (d *daemon) reload(ctx context.Context, current *config.Config) ([]string, error) {
+func (d *daemon) reload(ctx context.Context, current *config.Config) (config.Changes, error) {
 	ctx, cancel := context.WithTimeout(ctx, reloadReadTimeout)
 	defer cancel()
 	next, text, err := d.reader.read(ctx, d.ConfigPath)
@@ -90,7 +90,7 @@ func (d *daemon) reload(ctx context.Context, current *config.Config) ([]string, 
 		return nil, err
 	}
 	if newSecrets && next.SecretFile != "" {
-		changes = append(changes, "secretFile: its secrets changed")
+		changes = append(changes, config.Change{Key: "secretFile", Description: "its secrets changed"})
 	}
 	d.log.setLevel(next.Log.Level)
 	d.activate(next, text)
@@ -118,7 +118,7 @@ func refusalFinding(err error) diag.Finding {
 }
 
 func restartError(path string, keys []string) error {
-	refusal := &config.Error{}
+	refusal := &config.Error{NeedRestart: keys}
 	for _, key := range keys {
 		refusal.Problems = append(refusal.Problems, config.Problem{
 			File: path, Key: key, Cause: "a change to this key needs a restart", Fix: "run `cpvip restart`, or put the old value back",

@@ -63,8 +63,8 @@ func (d *Daemon) Status(context.Context) status.Status { return d.LocalStatus() 
 func (d *Daemon) Live(context.Context) error { return d.Ready() }
 
 // Reload implements admin.Daemon.
-func (d *Daemon) Reload(context.Context) ([]string, error) {
-	return []string{"first change", "second change"}, d.Ready()
+func (d *Daemon) Reload(context.Context) (config.Changes, error) {
+	return config.Changes{{Key: "first", Description: "changed"}, {Key: "second", Description: "changed"}}, d.Ready()
 }
 
 // Restart implements admin.Daemon.
