@@ -154,8 +154,7 @@ func (a *acceptor) shed(ln *listener) bool {
 		case s == nil:
 			sock.Reset(fd)
 		case !a.loop.noteArrival(s, fd, client, destination):
-			a.loop.countRefusal(s, refusedDescriptors)
-			sock.Reset(fd)
+			a.loop.refuseAtOnce(s, fd, client, destination, refusedDescriptors)
 		}
 	} else if errno != unix.EAGAIN {
 		a.pause(ln)

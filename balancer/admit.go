@@ -42,14 +42,12 @@ func (a *acceptor) admit(ln *listener, fd int32, client netip.AddrPort) {
 	}
 	a.refreshLimit()
 	if limit := s.spec.Load().MaxConnections; limit > 0 && s.open.Load() >= int64(limit) {
-		l.countRefusal(s, refusedMaxConnections)
+		l.refuseAtOnce(s, fd, client, destination, refusedMaxConnections)
 	} else if !l.descriptors.take(perClient) {
-		l.countRefusal(s, refusedDescriptors)
+		l.refuseAtOnce(s, fd, client, destination, refusedDescriptors)
 	} else {
 		a.assign(newConn(s, fd, client, destination, l.now))
-		return
 	}
-	sock.Reset(fd)
 }
 
 // assign gives a client to the loop that has the fewest.

@@ -22,6 +22,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/cpvip/cpvip/internal/async"
+	"github.com/cpvip/cpvip/internal/sock"
 )
 
 // maxLoops loops can relay more than a network card carries.
@@ -52,6 +53,7 @@ type Balancer struct {
 	suspended     chan struct{}
 	started       atomic.Bool
 	watchArrivals atomic.Pointer[func(Arrival) bool]
+	watchClosed   atomic.Pointer[func(Closed)]
 
 	generation, spliced, remote atomic.Uint64
 
@@ -148,15 +150,18 @@ func (b *Balancer) Flows() []Flow {
 
 // Reset sends an RST to both ends of each connection that matches, and returns
 // how many there were. match must not call the Balancer.
-func (b *Balancer) Reset(match func(Flow) bool) int {
+func (b *Balancer) Reset(match func(Flow) bool) int { return b.ResetBecause("reset", match) }
+
+// ResetBecause is Reset with a word for Closed.Reason.
+func (b *Balancer) ResetBecause(reason string, match func(Flow) bool) int {
 	b.acceptor.drainAdopted()
-	return b.reset(func(c *conn) bool { return match(c.flow()) })
+	return b.reset(reason, func(c *conn) bool { return match(c.flow()) })
 }
 
-func (b *Balancer) reset(match func(*conn) bool) (count int) {
+func (b *Balancer) reset(reason string, match func(*conn) bool) (count int) {
 	b.visit(func(l *loop, c *conn) {
 		if match(c) {
-			l.reset(c)
+			l.finish(c, sock.Reset, reason)
 			count++
 		}
 	})

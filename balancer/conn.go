@@ -41,6 +41,7 @@ type conn struct {
 	client, server side
 	backend        *pool.Backend
 	active         time.Duration
+	sent, received uint64
 	phase          phase
 	// unwatched means that nothing is undelivered, so nothing needs inspecting.
 	unwatched bool
@@ -89,6 +90,7 @@ type flags struct {
 	lagging bool
 	// keepAlive: keepalive is on.
 	keepAlive bool
+	ending    ending
 }
 
 func newConn(s *service, fd int32, source, destination netip.AddrPort, now time.Duration) *conn {
@@ -191,13 +193,16 @@ func (l *loop) expire(c *conn) {
 
 func (l *loop) refuse(c *conn, reason refusal) {
 	l.countRefusal(c.service, reason)
-	l.reset(c)
+	l.finish(c, sock.Reset, refusalNames[reason])
 }
 
-func (l *loop) reset(c *conn) { l.finish(c, sock.Reset) }
+// reset passes on a failure of the client or the backend.
+func (l *loop) reset(c *conn) { l.finish(c, sock.Reset, "") }
 
 // finish ends both sockets with sock.Close or sock.Reset, and releases all that c holds.
-func (l *loop) finish(c *conn, end func(int32)) {
+// reason is empty unless that was the balancer's own decision.
+func (l *loop) finish(c *conn, end func(int32), reason string) {
+	l.reportClosed(c, reason)
 	c.service.open.Add(-1)
 	l.generation.Add(1)
 	l.drop(c.client.fd, end)
@@ -219,5 +224,6 @@ func (l *loop) leaveBackend(c *conn, end func(int32)) {
 	l.drop(c.server.fd, end)
 	l.discard(&c.client)
 	l.discard(&c.server)
+	c.sent, c.received = 0, 0
 	c.backend, c.server.fd, c.server.flags = nil, noSocket, flags{queued: c.server.queued}
 }

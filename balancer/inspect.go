@@ -25,6 +25,7 @@ func (l *loop) inspect(c *conn) {
 	for _, to := range [...]*side{&c.client, &c.server} {
 		waiting := sock.Undelivered(to.fd)
 		if waiting && sock.Unresponsive(to.fd, l.timing.deadPeer) {
+			to.noteEnding(endedByTimeout)
 			l.reset(c)
 			return
 		}
@@ -42,9 +43,9 @@ func (l *loop) inspect(c *conn) {
 	idle := timeout > 0 && l.now-c.active >= timeout
 	switch {
 	case idle && undelivered:
-		l.reset(c) // a FIN would make a truncated stream look complete
+		l.finish(c, sock.Reset, "idle-timeout") // a FIN would make a truncated stream look complete
 	case idle:
-		l.finish(c, sock.Close)
+		l.finish(c, sock.Close, "idle-timeout")
 	case undelivered || c.helloComplete:
 		l.watch(c)
 	case timeout > 0:

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cpvip/cpvip/balancer/internal/poller"
+	"github.com/cpvip/cpvip/internal/sock"
 )
 
 // An event's tag identifies its source. A socket's tag is positive, and distinguishes it from an
@@ -145,7 +146,7 @@ func (l *loop) interrupt(f func()) {
 
 func (l *loop) stop() {
 	l.interrupt(func() {
-		l.each(l.reset)
+		l.each(func(c *conn) { l.finish(c, sock.Reset, "stopping") })
 		l.end()
 	})
 }

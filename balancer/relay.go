@@ -74,8 +74,10 @@ func (l *loop) copySmall(from *side) {
 func (l *loop) sent(to *side, n int, errno unix.Errno) bool {
 	c := to.conn
 	if to == &c.server {
+		c.sent += uint64(n)
 		c.backend.Sent.Add(uint64(n))
 	} else {
+		c.received += uint64(n)
 		c.backend.Received.Add(uint64(n))
 	}
 	if c.phase != aborting {
@@ -90,6 +92,7 @@ func (l *loop) sent(to *side, n int, errno unix.Errno) bool {
 	case unix.EAGAIN:
 		to.blocked, to.other().lagging = true, true
 	default:
+		to.noteError(errno)
 		l.handleBroken(to)
 	}
 	return false
@@ -100,6 +103,11 @@ func (l *loop) readNothing(from *side, errno unix.Errno) {
 	c, to := from.conn, from.other()
 	if errno == 0 && from == &c.server {
 		l.classifyClose(c)
+	}
+	if errno == 0 {
+		from.noteEnding(endedByFIN)
+	} else if errno != unix.EAGAIN {
+		from.noteError(errno)
 	}
 	switch {
 	case errno == unix.EAGAIN:
@@ -112,7 +120,7 @@ func (l *loop) readNothing(from *side, errno unix.Errno) {
 		l.handleBroken(from)
 	case c.phase == opening && from == &c.server && l.backendClosedEarly(c):
 	case to.ended:
-		l.finish(c, sock.Close)
+		l.finish(c, sock.Close, "")
 	default:
 		c.endOpening()
 		from.ended = true
@@ -126,6 +134,7 @@ func (l *loop) readNothing(from *side, errno unix.Errno) {
 func (l *loop) handleBroken(s *side) {
 	c := s.conn
 	s.broken, s.readable = true, true
+	s.noteEnding(endedByReset)
 	if s == &c.server {
 		l.classifyClose(c)
 	}

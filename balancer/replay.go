@@ -15,7 +15,7 @@ func (l *loop) beginOpening(c *conn) {
 	if version := c.service.spec.Load().ProxyProtocol; version != 0 {
 		var err error
 		if c.client.backlog, err = preamble.ProxyHeader(version, c.source, c.destination); err != nil {
-			l.reset(c)
+			l.finish(c, sock.Reset, "proxy-header")
 			return
 		}
 	}

@@ -70,6 +70,7 @@ func (l *loop) resume(old savedConn, s *service, backend *pool.Backend) {
 	c := newConn(s, old.Client.FD, old.Source, old.Destination, old.Started)
 	c.phase, c.active, c.hello, c.backend = old.Phase, old.Active, old.Hello, backend
 	c.classified, c.clientSent, c.replayed, c.helloComplete = old.Classified, old.ClientSent, old.Replayed, old.HelloComplete
+	c.sent, c.received = old.Sent, old.Received
 	s.open.Add(1)
 	l.clients.Add(1)
 	l.descriptors.used.Add(perClient)
@@ -114,7 +115,7 @@ func (l *loop) startResumed() {
 func (l *loop) resumeSide(s *side, old savedSide) error {
 	s.fd, s.backlog = old.FD, old.Backlog
 	s.flags = flags{
-		readable: old.Readable, finished: old.Finished, ended: old.Ended, broken: old.Broken,
+		readable: old.Readable, finished: old.Finished, ended: old.Ended, broken: old.Broken, ending: old.Ending,
 		urgent: old.Urgent, bulk: old.Bulk, limited: old.Limited, lagging: old.Lagging, keepAlive: old.KeepAlive,
 	}
 	sock.SetInherited(s.fd, false)

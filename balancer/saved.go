@@ -8,7 +8,7 @@ import (
 )
 
 // saved is a suspended balancer. It is a format between releases, as are the numbers of
-// the phases and the tiers. Its times are readings of clock.
+// the phases, the endings and the tiers. Its times are readings of clock.
 type saved struct {
 	Services                    []savedService
 	Listeners                   []savedListener
@@ -38,6 +38,7 @@ type savedConn struct {
 	Source, Destination, Backend netip.AddrPort
 	Phase                        phase
 	Started, Active              time.Duration
+	Sent, Received               uint64
 	Client, Server               savedSide
 	Hello                        []byte
 
@@ -47,6 +48,7 @@ type savedConn struct {
 type savedSide struct {
 	FD      int32
 	Backlog []byte
+	Ending  ending
 	// Held counts the bytes in its pipe. It has none if that is zero.
 	Held            int
 	PipeIn, PipeOut int32

@@ -59,7 +59,7 @@ func (l *loop) suspend(c *conn, service int) savedConn {
 	l.endDial(c)
 	s := savedConn{
 		Service: service, Source: c.source, Destination: c.destination, Phase: c.phase, Started: c.started, Active: c.active,
-		Client: c.client.suspend(), Hello: c.hello,
+		Client: c.client.suspend(), Hello: c.hello, Sent: c.sent, Received: c.received,
 		Classified: c.classified, ClientSent: c.clientSent, Replayed: c.replayed, HelloComplete: c.helloComplete,
 	}
 	if c.backend != nil {
@@ -71,7 +71,7 @@ func (l *loop) suspend(c *conn, service int) savedConn {
 func (s *side) suspend() savedSide {
 	sock.SetInherited(s.fd, true)
 	state := savedSide{
-		FD: s.fd, Backlog: s.backlog, Readable: s.readable, Finished: s.finished, Ended: s.ended, Broken: s.broken,
+		FD: s.fd, Backlog: s.backlog, Ending: s.ending, Readable: s.readable, Finished: s.finished, Ended: s.ended, Broken: s.broken,
 		Urgent: s.urgent, Bulk: s.bulk, Limited: s.limited, Lagging: s.lagging, KeepAlive: s.keepAlive,
 	}
 	if p := s.pipe; p != nil {

@@ -67,7 +67,7 @@ func (l *electionLoop) do(ctx context.Context, action election.Action) {
 	case election.Send:
 		l.send(action.To, action.Message)
 	case election.Log:
-		n.logger.Info(action.Text)
+		n.logger.Info(action.Text, action.Topic.Field())
 	case election.HandoverFailed:
 		n.logger.Warn(action.Text)
 		l.endHandover(errors.New(action.Text))

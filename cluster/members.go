@@ -66,7 +66,7 @@ func (n *Node) holderSeeds() []netip.Addr {
 		return []netip.Addr{state.Holder}
 	case state.InUse.IsValid():
 		// Only once something has answered, since connecting to an absent VIP costs ARP frames.
-		return n.options.VIPs[:1]
+		return slices.Compact([]netip.Addr{n.options.VIPs[0], state.InUse})
 	}
 	return nil
 }

@@ -59,6 +59,8 @@ type Settings struct {
 	Services []Service
 	// BackendPort, if set, is open on the members' own addresses. It is asked when Port does not answer.
 	BackendPort uint16
+	// ForgetAfter is how long a member that died counts as missing, unless it is among Peers. Zero means a day.
+	ForgetAfter time.Duration
 	// ConfigHash is shown to the other members.
 	ConfigHash string
 	// SharedConfigHash, if set, is shown to them too. It is for a hash of only the settings that every node must share.
@@ -97,7 +99,7 @@ func (s Settings) clone() Settings {
 }
 
 func (s Settings) forMembership() membership.Settings {
-	return membership.Settings{Peers: s.Peers, Secrets: s.Secrets}
+	return membership.Settings{Peers: s.Peers, Secrets: s.Secrets, ForgetAfter: s.ForgetAfter}
 }
 
 func (s Settings) forElection() election.Settings {

@@ -134,6 +134,9 @@ func whyMissing(m membership.Member, port uint16) diag.Finding {
 	switch name := describe(m); {
 	case !m.Address.IsValid():
 		return diag.MemberMissing.New("%s is missing: its name does not resolve", name).WithFix("Correct the name in `peers`, or in DNS.")
+	case !m.Peer && !errors.Is(m.JoinErr, gossip.ErrOtherCluster):
+		return diag.MemberMissing.New("%s is missing: it stopped answering without leaving", name).
+			WithFix("Start it, or allow TCP and UDP port %d between the nodes. If it is gone for good, run `cpvip forget %s`.", port, m.Address)
 	case errors.Is(m.JoinErr, gossip.ErrNotListening):
 		return diag.MemberMissing.New("%s is missing: nothing listens on its port %d", name, port)
 	case errors.Is(m.JoinErr, gossip.ErrOtherCluster):

@@ -26,7 +26,9 @@ type Snapshot struct {
 	// Blocked means that a VIP is in use by something that is not known to be a member.
 	Blocked bool
 	// Members are in order of succession, and include this node.
-	Members  []Member
+	Members []Member
+	// Former are the nodes that have left, were replaced or were forgotten, in the last week or so.
+	Former   []Member
 	Problems []Problem
 
 	// ClientsToWake is how many of the holder's connections this node would reset if it took over.
@@ -53,6 +55,15 @@ type Member struct {
 	NoBackend, Unreachable []string
 	// Unsteady means that it recently lost its link or kept restarting.
 	Unsteady bool
+	// Peer means that it is among Settings.Peers.
+	Peer bool
+	// Lapsed means that it was forgotten, or that neither it nor a backend on it has been seen for
+	// 15 minutes. Its address may be another machine's by now. See Node.NoteServing.
+	Lapsed bool
+	// LacksVIPs has those of this node's VIPs that it does not have, while they are being changed.
+	// ExtraVIPs means that it has others besides.
+	LacksVIPs []netip.Addr
+	ExtraVIPs bool
 }
 
 // Snapshot returns what this node knows now.
@@ -76,15 +87,20 @@ func (n *Node) Snapshot() Snapshot {
 	for _, m := range members {
 		member := Member{
 			Name: m.Meta.Name, Address: m.Address, Alive: m.Alive, Drained: n.members.Drains().Has(m.Address),
-			Version: m.Meta.Release, ConfigHash: m.Meta.ConfigHash, SharedConfigHash: m.Meta.SharedConfigHash,
+			Version: m.Meta.Release, ConfigHash: m.Meta.ConfigHash, SharedConfigHash: m.Meta.SharedConfigHash, Peer: m.Peer, Lapsed: m.Lapsed,
 		}
 		if noBackend, unreachable := catalog.Unserved(m.Meta); m.Alive {
 			member.NoBackend, member.Unreachable, member.Unsteady = catalog.NamesOf(noBackend), catalog.NamesOf(unreachable), m.Meta.Unsteady
+			member.LacksVIPs = m.Meta.VIPs.Lacks(n.options.VIPs)
+			member.ExtraVIPs = m.Meta.VIPs.Len() > len(n.options.VIPs)-len(member.LacksVIPs)
 		}
 		s.Members = append(s.Members, member)
 		if holder.IsValid() && m.Address == holder || !holder.IsValid() && answersAsHolder(m, state) {
 			s.Holder = member
 		}
+	}
+	for _, m := range n.members.Former() {
+		s.Former = append(s.Former, Member{Name: m.Meta.Name, Address: m.Address, Version: m.Meta.Release, Drained: n.members.Drains().Has(m.Address), Lapsed: m.Lapsed})
 	}
 	s.HolderSilent = state.Silent || s.Holder.Address.IsValid() && !holder.IsValid()
 	s.Blocked = state.InUse.IsValid() && !s.Holder.Address.IsValid()

@@ -61,7 +61,7 @@ func (m *Monitor) MarkSilent(reason string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if report := &m.state.report; report.State != Silent {
-		m.state = stateTracker{report: Report{State: Silent, Reason: reason, Since: time.Now(), Certificate: report.Certificate}}
+		m.state = stateTracker{report: Report{State: Silent, Reason: reason, Since: time.Now(), Certificate: report.Certificate, Trusted: report.Trusted}}
 	}
 }
 

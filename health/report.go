@@ -55,6 +55,8 @@ type Report struct {
 	Broken bool
 	// Doubted says that a serving backend failed its latest check, and may soon be taken out.
 	Doubted bool
+	// Trusted says that Certificate was verified against the CA.
+	Trusted bool
 	// Since is when the state last changed.
 	Since time.Time
 	// Certificate is the last that the backend presented, trusted or not.

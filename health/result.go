@@ -27,6 +27,7 @@ type checkResult struct {
 	// stalled means that TCP connected, and the TLS handshake did not end in time.
 	stalled     bool
 	certificate *x509.Certificate
+	trusted     bool
 	findings    []Finding
 }
 
@@ -35,7 +36,7 @@ func (result checkResult) withCertificate(status certificateStatus) checkResult 
 	if status.trustError != "" {
 		result = checkResult{state: Unready, reason: status.trustError}
 	}
-	result.certificate = status.leaf
+	result.certificate, result.trusted = status.leaf, status.verified
 	result.findings = slices.Concat(status.findings, result.findings)
 	return result
 }

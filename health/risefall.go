@@ -31,11 +31,11 @@ func (t *stateTracker) update(result checkResult, o *Options, now time.Time) boo
 	t.report.Broken = t.report.State == Unready && (result.broken || noContact && before.Broken)
 	t.report.Doubted = t.report.State.Serving() && t.passes == 0
 	if result.certificate != nil {
-		t.report.Certificate = result.certificate
+		t.report.Certificate, t.report.Trusted = result.certificate, result.trusted
 	}
 	after := t.report
 	return after.State != before.State || after.Reason != before.Reason || after.Broken != before.Broken || after.Doubted != before.Doubted ||
-		!after.Certificate.Equal(before.Certificate) || !slices.Equal(after.Findings, before.Findings)
+		after.Trusted != before.Trusted || !after.Certificate.Equal(before.Certificate) || !slices.Equal(after.Findings, before.Findings)
 }
 
 // nextState returns the state that the results so far prove, if they prove one.

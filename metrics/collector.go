@@ -44,6 +44,7 @@ func (to scrape) add(f family, value float64, labels ...string) {
 func (to scrape) node(s Snapshot) {
 	to.add(buildInfo, 1, s.Version, runtime.Version())
 	to.add(spliced, float64(s.SplicedBytes))
+	to.add(logDropped, float64(s.LogLinesDropped))
 	to.add(configOK, oneIf(!s.ReloadRefused))
 	if s.Health != "" {
 		for _, state := range [...]string{"healthy", "degraded", "down"} {

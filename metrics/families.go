@@ -34,6 +34,8 @@ var (
 	dropped = counter("dropped_packets_total", "Gossip and neighbour (ARP, NDP) packets that were unusable.", "protocol", "reason")
 	spliced = counter("spliced_bytes_total", "Bytes relayed by splice, without being copied.")
 
+	logDropped = counter("log_lines_dropped_total", "Lines that were dropped because the reader of the log was too slow.")
+
 	serviceConnections = gauge("service_connections", "Open client connections.", "service")
 	serviceLimit       = gauge("service_connection_limit", "Open connections beyond which clients are refused.", "service")
 	serviceRefused     = counter("service_refused_connections_total", "Clients that were refused.", "service", "reason")
@@ -52,7 +54,7 @@ var (
 
 var families = []family{
 	buildInfo, health, warnings, configInfo, configOK, configTime,
-	vipInfo, vipHolder, vipTransitions, vipWoken, members, dropped, spliced,
+	vipInfo, vipHolder, vipTransitions, vipWoken, members, dropped, spliced, logDropped,
 	serviceConnections, serviceLimit, serviceRefused, serviceServedHere, serviceReachable, serviceServing,
 	backendState, backendOpen, backendConnections, backendFailures, backendBytes, backendStart, backendExpiry,
 }

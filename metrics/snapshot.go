@@ -34,6 +34,8 @@ type Snapshot struct {
 	Warnings map[string]int
 
 	SplicedBytes uint64
+	// LogLinesDropped counts the lines that the log's reader was too slow for.
+	LogLinesDropped uint64
 	// Services have distinct names.
 	Services []Service
 }

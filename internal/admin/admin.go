@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/follow"
 	"github.com/cpvip/cpvip/internal/status"
+	"github.com/cpvip/cpvip/internal/traffic"
 )
 
 // Daemon is what the servers ask of the daemon. Calls may overlap. A call's
@@ -23,6 +25,15 @@ type Daemon interface {
 	Live(ctx context.Context) error
 	// Ready returns nil if this node could take traffic.
 	Ready() error
+	// Traffic is the last hour's, and Listing what followers get. Neither asks another node.
+	Traffic() []traffic.Series
+	Listing() (follow.Listing, error)
+
+	// Events returns all that the cluster remembers, oldest first.
+	Events(ctx context.Context) []status.Event
+	// Connections also returns a note for each member that could not be asked.
+	Connections(ctx context.Context, filter status.ConnectionFilter) (connections []status.Connection, notes []string, err error)
+
 	// Reload returns a *config.Error if the config file has an error.
 	Reload(ctx context.Context) (config.Changes, error)
 	// Restart checks the installed program, and then begins to replace the daemon with it.
@@ -34,6 +45,8 @@ type Daemon interface {
 	// Drain and Undrain act on this node if host is empty.
 	Drain(ctx context.Context, host string, timeout time.Duration) (message string, err error)
 	Undrain(ctx context.Context, host string) (message string, err error)
+	// Forget says that a member is gone for good.
+	Forget(ctx context.Context, node string) (message string, err error)
 }
 
 const (

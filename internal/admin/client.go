@@ -159,6 +159,26 @@ func (c *Client) Undrain(ctx context.Context, host string) (string, error) {
 	return out.Message, err
 }
 
+// Forget says that a member is gone for good.
+func (c *Client) Forget(ctx context.Context, node string) (string, error) {
+	out, err := c.command(ctx, "forget", request{Target: node})
+	return out.Message, err
+}
+
+// Events returns all that the cluster remembers, oldest first.
+func (c *Client) Events(ctx context.Context) ([]status.Event, error) {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	out, err := c.command(ctx, "events", request{})
+	return out.Events, err
+}
+
+// Connections returns the cluster's open connections, and a note for each member that could not be asked.
+func (c *Client) Connections(ctx context.Context, filter status.ConnectionFilter) (connections []status.Connection, notes []string, err error) {
+	out, err := c.command(ctx, "connections", request{Filter: filter})
+	return out.Connections, out.Notes, err
+}
+
 func (c *Client) command(ctx context.Context, name string, in request) (reply, error) {
 	body, err := json.Marshal(in)
 	if err != nil {

@@ -12,20 +12,25 @@ import (
 
 	"github.com/cpvip/cpvip/internal/config"
 	"github.com/cpvip/cpvip/internal/reexec"
+	"github.com/cpvip/cpvip/internal/status"
 )
 
 // The control socket speaks HTTP, with these two as the bodies of a POST.
 type (
 	request struct {
-		Target  string        `json:"target,omitempty"`
-		Timeout time.Duration `json:"timeout,omitempty"`
-		Restart uint64        `json:"restart,omitempty"`
+		Target  string                  `json:"target,omitempty"`
+		Timeout time.Duration           `json:"timeout,omitempty"`
+		Restart uint64                  `json:"restart,omitempty"`
+		Filter  status.ConnectionFilter `json:"filter,omitzero"`
 	}
 	reply struct {
 		Message string `json:"message,omitempty"`
 		Reloaded
-		Restart uint64 `json:"restart,omitempty"`
-		Error   string `json:"error,omitempty"`
+		Events      []status.Event      `json:"events,omitempty"`
+		Connections []status.Connection `json:"connections,omitempty"`
+		Notes       []string            `json:"notes,omitempty"`
+		Restart     uint64              `json:"restart,omitempty"`
+		Error       string              `json:"error,omitempty"`
 		// BadConfig means that the error is in the config file.
 		BadConfig bool `json:"badConfig,omitempty"`
 	}
@@ -133,6 +138,18 @@ func controlRoutes(daemon Daemon) http.Handler {
 	}))
 	mux.Handle("POST /undrain", command(func(ctx context.Context, in request, out *reply) (err error) {
 		out.Message, err = daemon.Undrain(ctx, in.Target)
+		return err
+	}))
+	mux.Handle("POST /forget", command(func(ctx context.Context, in request, out *reply) (err error) {
+		out.Message, err = daemon.Forget(ctx, in.Target)
+		return err
+	}))
+	mux.Handle("POST /events", command(func(ctx context.Context, _ request, out *reply) error {
+		out.Events = daemon.Events(ctx)
+		return nil
+	}))
+	mux.Handle("POST /connections", command(func(ctx context.Context, in request, out *reply) (err error) {
+		out.Connections, out.Notes, err = daemon.Connections(ctx, in.Filter)
 		return err
 	}))
 	return mux

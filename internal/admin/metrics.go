@@ -40,6 +40,7 @@ func snapshotOf(s status.Status) metrics.Snapshot {
 		GossipDropped:   s.Counters.GossipDropped,
 		NeighborDropped: s.Counters.NeighborDropped,
 		SplicedBytes:    s.Counters.SplicedBytes,
+		LogLinesDropped: s.Counters.LogLinesDropped,
 		ConfigHash:      cmp.Or(s.Config.SharedHash, s.Config.Hash),
 		ConfigLoaded:    s.Config.Loaded,
 		ReloadRefused:   s.Config.ReloadError != "",

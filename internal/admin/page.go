@@ -8,7 +8,7 @@ import (
 //go:embed page
 var pageFiles embed.FS
 
-// pagePolicy lets the page load its own files and /status, and nothing else.
+// pagePolicy lets the page load its own files and routes, and nothing else.
 // Trusted types make it an error for a script to turn any string into markup.
 const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"

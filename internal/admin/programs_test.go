@@ -12,6 +12,7 @@ import (
 
 	"github.com/cpvip/cpvip/internal/admin/admintest"
 	"github.com/cpvip/cpvip/internal/status"
+	"github.com/cpvip/cpvip/internal/traffic"
 	"github.com/cpvip/cpvip/test/browser"
 	"github.com/cpvip/cpvip/test/lab"
 )
@@ -50,8 +51,18 @@ func TestPageInChromium(t *testing.T) {
 		}
 	}
 
+	hour := traffic.Series{Service: "api"}
+	for i := range 360 {
+		ago := time.Duration(360-i) * traffic.Interval
+		hour.Points = append(hour.Points, traffic.Point{Time: time.Now().Add(-ago).UnixMilli(), Rate: uint64(1000 + i%90*100), Connections: 6 + i/40})
+	}
+	daemon.ReportTraffic([]traffic.Series{hour})
 	tab.Visit("http://" + address)
 	shows("Healthy", "192.0.2.100", "Held by cp1 for 5 min", "cp3 stopped answering", "192.0.2.13:6443", "3 of 3 serving")
+
+	t.Log("the plots show the last hour on opening, and the event of five minutes ago is in its place")
+	tab.Await("[...document.querySelectorAll('.gauge polyline')].filter((line) => line.points.length > 350 && line.points[0].x < 1).length == 3")
+	tab.Await("[...document.querySelectorAll('.mark')].filter((mark) => Math.abs(mark.x1.baseVal.value - 100 * 55 / 60) < 1).length == 3")
 
 	t.Log("it follows the daemon without a reload, and plots the traffic")
 	s := admintest.Cluster(time.Now())
@@ -68,7 +79,7 @@ func TestPageInChromium(t *testing.T) {
 	const markup = `<img src=x onerror="window.injected=1"></td><script>window.injected=1</script><b>bold</b>&amp;`
 	daemon.Report(admintest.WithText(s, markup))
 	tab.Await(verdictText + " == 'Down'")
-	for _, selector := range []string{".members td strong", ".service .reason", ".holder strong", ".events li span", ".notice code"} {
+	for _, selector := range []string{".members td strong", ".service .reason", ".holder strong", ".events li span", ".events li strong", ".notice code"} {
 		if got := tab.Text(fmt.Sprintf("document.querySelector(%q).textContent", selector)); got != markup {
 			t.Errorf("%s shows %q", selector, got)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/cpvip/cpvip/internal/follow"
 	"github.com/cpvip/cpvip/internal/text"
 )
 
@@ -18,6 +19,10 @@ func readOnlyRoutes(daemon Daemon, metrics http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", limitConcurrency(metrics))
 	mux.Handle("GET /status", limitConcurrency(statusHandler(daemon)))
+	mux.Handle("GET /traffic", limitConcurrency(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		writeJSON(w, http.StatusOK, daemon.Traffic())
+	})))
+	mux.Handle("GET "+follow.Route, &follow.Server{List: daemon.Listing})
 	addPage(mux)
 	return mux
 }

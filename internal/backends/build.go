@@ -9,6 +9,7 @@ import (
 
 	"github.com/cpvip/cpvip/health"
 	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/follow"
 	"github.com/cpvip/cpvip/internal/resolve"
 )
 
@@ -25,6 +26,9 @@ type Input struct {
 	// Reports are the results of the health checks that List.Targets asks for.
 	Reports map[Target]health.Report
 	Drained []netip.Addr
+	// Followed are the backends that a service has learned. FollowProven means that one of them has served.
+	Followed     []follow.Backend
+	FollowProven bool
 }
 
 // Member is a node of the cluster.
@@ -32,6 +36,8 @@ type Member struct {
 	Name    string
 	Address netip.Addr
 	Alive   bool
+	// Former means that it is not expected back, so its backends count only while they pass their checks.
+	Former bool
 }
 
 // Names returns the DNS names that the backends of a config depend on.
@@ -60,7 +66,7 @@ func Build(in Input) List {
 
 	var servers []*Backend
 	byID, used := map[netip.AddrPort]*Backend{}, map[*Backend]bool{}
-	listed := map[netip.AddrPort]bool{}
+	listed, configured := map[netip.AddrPort]bool{}, map[*Backend]bool{}
 	byEntry := make([]families, len(entries))
 	for i, entry := range entries {
 		answer := answers[entry.Host]
@@ -86,6 +92,7 @@ func Build(in Input) List {
 				server.addPath(backend.Path)
 			}
 			byEntry[i].add(address, server)
+			configured[server] = configured[server] || !in.Service.UsesNodes() || i < len(in.Config.Peers)
 		}
 	}
 
@@ -98,19 +105,25 @@ func Build(in Input) List {
 		for _, path := range server.Paths {
 			list.targets = append(list.targets, path.Target)
 		}
-		if used[server] {
-			list.Backends = append(list.Backends, *server)
-		} else {
+		switch in.withholdUnverified(server); {
+		case !used[server]:
 			list.Spares = append(list.Spares, *server)
+		case !configured[server] && in.isDormant(server):
+			list.Dormant = append(list.Dormant, *server)
+		default:
+			list.Backends = append(list.Backends, *server)
 		}
 	}
 	return list
 }
 
-// entries returns the service's own backends, or else the peers and the members.
+// entries returns the service's own backends, or those that it follows, or else the peers and the members.
 func (in Input) entries() []config.Backend {
 	if len(in.Service.Backends) > 0 {
 		return in.Service.Backends
+	}
+	if len(in.Service.Follow) > 0 {
+		return in.followedEntries()
 	}
 	hosts := slices.Clone(in.Config.Peers)
 	for _, member := range slices.SortedFunc(slices.Values(in.Members), func(a, b Member) int { return a.Address.Compare(b.Address) }) {
@@ -129,7 +142,7 @@ func (in Input) entries() []config.Backend {
 // A peer is one node, so its name leads only to the member that has one of its addresses, once that is known.
 func (in Input) addressesOf(entry config.Backend, answer resolve.Answer, hosts resolve.Hosts) []netip.Addr {
 	addresses := answer.Routable()
-	if isPeer := len(in.Service.Backends) == 0 && len(in.Config.VIPs) > 0; !isPeer || !resolve.IsName(entry.Host) {
+	if isPeer := in.Service.UsesNodes() && len(in.Config.VIPs) > 0; !isPeer || !resolve.IsName(entry.Host) {
 		return addresses
 	}
 	if i := slices.IndexFunc(addresses, func(a netip.Addr) bool { return in.memberAt(a) != "" }); i >= 0 {
@@ -145,9 +158,18 @@ func (in Input) newBackend(entry config.Backend, address netip.Addr, hosts resol
 	if resolve.IsName(entry.Host) {
 		target.DNSName = entry.Host
 	}
-	b := &Backend{Path: Path{target, in.Reports[target]}, Host: hosts.Expand(address), Weight: entry.Weight, Backup: entry.Backup}
+	b := &Backend{Path: Path{Target: target, Report: in.Reports[target]}, Host: hosts.Expand(address), Weight: entry.Weight, Backup: entry.Backup}
 	b.Paths, b.Member, b.Drained = []Path{b.Path}, in.memberAt(b.Host...), b.IsOn(in.Drained)
+	b.DrainedUpstream = slices.ContainsFunc(in.Followed, func(f follow.Backend) bool { return f.Drained && f.Host == address })
+	b.Drained = b.Drained || b.DrainedUpstream
 	return b
+}
+
+// isDormant reports whether a backend is there only for a member that is not alive, and shows no sign of serving.
+func (in Input) isDormant(b *Backend) bool {
+	return slices.ContainsFunc(in.Members, func(m Member) bool {
+		return m.Address == b.Address.Addr() && (m.Former && !b.Report.State.Serving() || !m.Alive && in.Service.Check.Type == config.CheckNone)
+	})
 }
 
 func (in Input) memberAt(addresses ...netip.Addr) string {

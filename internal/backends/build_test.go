@@ -49,7 +49,7 @@ func (f facts) build(t *testing.T) List {
 		in.Answers[name] = answer
 	}
 	for i, address := range addresses(f.members) {
-		in.Members = append(in.Members, Member{fmt.Sprint("cp", i+1), address, true})
+		in.Members = append(in.Members, Member{Name: fmt.Sprint("cp", i+1), Address: address, Alive: true})
 	}
 	for _, target := range Build(in).Targets() {
 		state, given := f.states[target.Address.Addr().String()]

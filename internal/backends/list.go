@@ -18,6 +18,8 @@ type List struct {
 	// Spares are the addresses of a round-robin name in the family that is not in use.
 	// They are checked, and become the Backends if no address of the other family serves.
 	Spares []Backend
+	// Dormant are on nodes that have left the cluster, and fail their checks or have none. They are Backends again once they pass.
+	Dormant []Backend
 	// Loops lead back to cpvip itself, and are not used.
 	Loops      []Backend
 	Unresolved []Unresolved
@@ -47,6 +49,8 @@ type Target struct {
 type Path struct {
 	Target
 	Report health.Report
+	// Withheld means that it must get no client at all.
+	Withheld bool
 }
 
 // Backend is one server behind a service.
@@ -62,6 +66,8 @@ type Backend struct {
 	Weight  int
 	Backup  bool
 	Drained bool
+	// DrainedUpstream means that the drain is that of the cluster which the service follows.
+	DrainedUpstream bool
 }
 
 // ID identifies a backend within its service, whichever Path it uses.
@@ -91,8 +97,8 @@ func FormatAddress(address netip.AddrPort) string {
 	return address.String()
 }
 
-// All returns the backends and the spares.
-func (l List) All() []Backend { return slices.Concat(l.Backends, l.Spares) }
+// All returns the backends, the spares and the dormant ones.
+func (l List) All() []Backend { return slices.Concat(l.Backends, l.Spares, l.Dormant) }
 
 // Targets returns what must be health checked, in the order of the entries. It does not depend on Input.Reports.
 func (l List) Targets() []Target { return l.targets }
@@ -106,6 +112,9 @@ func (l List) ForBalancer() []balancer.Backend {
 	for i, b := range l.All() {
 		samePort := check.Port == 0 || check.Port == b.Address.Port()
 		for _, path := range b.Paths {
+			if path.Withheld {
+				continue
+			}
 			inUse := i < len(l.Backends) && path.Target == b.Target
 			state := balancerStates[path.Report.State]
 			if !inUse && path.Report.State.Serving() {

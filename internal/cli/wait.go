@@ -30,7 +30,7 @@ func (a *app) waitCommand() *cobra.Command {
 		Long: `Wait for a condition, for example between the steps of a rollout. If the daemon
 has not started yet, the command waits for that too.
 
-  vip      some member holds the VIP
+  vip      some member holds every VIP of this node
   healthy  'cpvip status' says healthy: there is a holder that other nodes can
            connect to, every peer is alive, and every backend that is not
            drained is serving
@@ -100,7 +100,7 @@ func (a *app) wait(ctx context.Context, client *admin.Client, condition string, 
 
 func unmet(s status.Status, condition string) []string {
 	if condition == forVIP {
-		return s.VIPOutages()
+		return append(s.VIPOutages(), s.UnheldVIPs()...)
 	}
 	return s.Faults()
 }

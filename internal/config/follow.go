@@ -25,7 +25,7 @@ func (c *Config) readFollow(entry mapping) []string {
 
 // ParseFollow reads HOST or HOST:PORT, and returns it with its port.
 func ParseFollow(text string) (string, error) {
-	node, err := parseBackend(text)
+	node, err := ParseBackend(text)
 	if err == nil && node.Port == APIServerPort {
 		err = &mistake{quote(text) + " has the apiserver's port", "leave the port out, or write the one of that node's http.listen"}
 	}

@@ -108,7 +108,7 @@ func (c *Config) readBackends(list value, s Service) []Backend {
 		if !address.given() {
 			item.fail("the backend has no address", `write "host", "host:port" or {address: host}, with no space after the colon of a port`)
 		}
-		target, ok := parsed(address, parseBackend)
+		target, ok := parsed(address, ParseBackend)
 		b.Host, b.Port = target.Host, cmp.Or(target.Port, s.BackendPort)
 		if ok && listed[b.Address()] {
 			address.fail(b.Address()+" is listed twice", "remove or correct one of them, or give it a weight")
@@ -121,7 +121,8 @@ func (c *Config) readBackends(list value, s Service) []Backend {
 	return backends
 }
 
-func parseBackend(text string) (b Backend, err error) {
+// ParseBackend reads HOST or HOST:PORT.
+func ParseBackend(text string) (b Backend, err error) {
 	if b.Host, b.Port, err = splitPort(text); err == nil {
 		b.Host, err = ParseHost(b.Host)
 	}

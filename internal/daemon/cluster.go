@@ -7,7 +7,6 @@ import (
 
 	"github.com/cpvip/cpvip/cluster"
 	"github.com/cpvip/cpvip/internal/async"
-	"github.com/cpvip/cpvip/internal/backends"
 )
 
 const clusterPollInterval = time.Second
@@ -22,20 +21,12 @@ func (d *daemon) snapshot() cluster.Snapshot {
 
 // followCluster passes changes in the cluster to the services, the state files and the log.
 func (d *daemon) followCluster(ctx context.Context) error {
-	warnings := warningLog{logger: d.eventLog, delay: clusterWarningDelay}
+	warnings := warningLog{logger: d.eventLog, plain: d.log.Logger, delay: clusterWarningDelay}
 	async.Repeat(ctx, clusterPollInterval, d.failover.Cluster.Changed(), func() {
-		snapshot := d.snapshot()
-		var members []backends.Member
-		for _, member := range snapshot.Members {
-			// A peer that has never been in contact is already a backend through the config.
-			if member.Address.IsValid() && member.Version != "" {
-				members = append(members, backends.Member{Name: member.Name, Address: member.Address, Alive: member.Alive})
-			}
-		}
-		d.services.SetMembers(members)
+		snapshot := d.updateMembers()
 		d.services.ApplyDrains()
-		d.drainsFile.Changed()
-		d.networkFile.Changed()
+		d.state.drains.Changed()
+		d.state.network.Changed()
 		d.http.SetNodeAddress(snapshot.Address)
 		warnings.update(d.failover.Warnings(snapshot))
 	})

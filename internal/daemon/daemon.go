@@ -10,17 +10,21 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/cpvip/cpvip/balancer"
 	"github.com/cpvip/cpvip/internal/admin"
+	"github.com/cpvip/cpvip/internal/async"
 	"github.com/cpvip/cpvip/internal/daemon/failover"
 	"github.com/cpvip/cpvip/internal/daemon/services"
 	"github.com/cpvip/cpvip/internal/drains"
-	"github.com/cpvip/cpvip/internal/statedir"
+	"github.com/cpvip/cpvip/internal/events"
+	"github.com/cpvip/cpvip/internal/notify"
 	"github.com/cpvip/cpvip/internal/status"
+	"github.com/cpvip/cpvip/internal/traffic"
 )
 
 // Options are what a daemon takes from its process.
@@ -42,8 +46,12 @@ type Options struct {
 // daemon is a running cpvip. It implements admin.Daemon.
 type daemon struct {
 	Options
-	log    *logOutput
-	events eventRing
+	log           *logOutput
+	connectionLog *connectionLog
+	events        events.Store
+	// recorded receives when there are events to share and save.
+	recorded async.Signal
+	traffic  traffic.History
 	// eventLog writes to the log and also to the events in status.
 	eventLog *zap.Logger
 	systemd  notifier
@@ -62,10 +70,11 @@ type daemon struct {
 	failover *failover.Failover
 
 	drains        drains.Store
-	drainsFile    *statedir.File[drains.Saved]
 	pendingDrains pendingDrains
-	// networkFile is nil without a VIP.
-	networkFile *statedir.File[savedNetwork]
+	// membersMu keeps an old view of the members from replacing a newer one.
+	membersMu sync.Mutex
+	state     stateFiles
+	notify    *notify.Runner
 	// socketProblem is why there is no control socket, if that deserves a warning.
 	socketProblem atomic.Pointer[error]
 
@@ -83,7 +92,9 @@ type daemon struct {
 
 func newDaemon(options Options, h *handoff, resuming bool) *daemon {
 	d := &daemon{Options: options, handoff: h, resuming: resuming, reloading: semaphore.NewWeighted(1), ready: make(chan struct{})}
-	d.events.events = h.Events
+	d.recorded = async.NewSignal()
+	d.events.Add(h.Events...)
+	d.traffic.Backfill(h.Traffic, time.Now())
 	if !resuming {
 		close(d.ready)
 	}
@@ -116,9 +127,13 @@ func (d *daemon) run(ctx context.Context) error {
 	if d.failover == nil {
 		components = append(components, component{"node address watcher", d.followNodeAddress})
 	} else {
-		components = append(components, component{"cluster watcher", d.followCluster}, component{"service watcher", d.followServices}, component{"election", d.failover.Run})
+		components = append(components, component{"notify command", d.whenReady(d.runNotify)},
+			component{"cluster watcher", d.followCluster}, component{"service watcher", d.followServices}, component{"election", d.failover.Run})
 	}
 	components = append(components,
+		component{"event sharer", d.shareEvents},
+		component{"traffic recorder", d.recordTraffic},
+		component{"list saver", d.saveFollowed},
 		component{"control socket", d.whenReady(d.serveSocket)},
 		component{"file watcher", abandonAfter(0, d.files.run)},
 		component{"warning logger", d.logWarnings},
@@ -128,7 +143,8 @@ func (d *daemon) run(ctx context.Context) error {
 	if d.resuming {
 		components = append(components, component{"restart", d.finishRestart})
 	} else {
-		d.eventLog.Info(fmt.Sprintf("cpvip %s started on %s", status.Version, d.NodeName), zap.String("config", d.config.Load().Path))
+		d.eventLog.Info(fmt.Sprintf("cpvip %s started on %s", status.Version, d.NodeName), zap.String("config", d.config.Load().Path),
+			events.Member(d.NodeName, events.Joined).ByThisNode().Field())
 	}
 	err := runComponents(ctx, components, func() (cause error) {
 		if errors.Is(context.Cause(ctx), errSuspend) || ctx.Err() == nil && d.takingOver() {
@@ -138,7 +154,7 @@ func (d *daemon) run(ctx context.Context) error {
 		return nil
 	})
 	if !d.suspending {
-		d.log.Info("stopped")
+		d.eventLog.Info("cpvip stopped on "+d.NodeName, events.Member(d.NodeName, events.Left).ByThisNode().Field())
 	}
 	return err
 }

@@ -213,19 +213,6 @@ func TestLogNeverBlocksAndEscapesControlCharacters(t *testing.T) {
 	}
 }
 
-func TestEventsAreTheLatestLinesWhateverTheLogLevel(t *testing.T) {
-	t.Parallel()
-	var ring eventRing
-	eventLog := ring.tee(zap.NewNop())
-	for i := range maxEvents + 1 {
-		eventLog.Debug("noise")
-		eventLog.Info("reset clients of api", zap.String("service", "api"), zap.Int("clients", i))
-	}
-	if events := ring.list(); len(events) != maxEvents || events[0].Message != "reset clients of api (clients 1)" {
-		t.Errorf("%d events, the first %v", len(events), events[0])
-	}
-}
-
 func TestARefusedReloadGivesOnlyItsOwnFix(t *testing.T) {
 	t.Parallel()
 	got := refusalFinding(restartError("f.yaml", []string{"vip", "gossipPort"}))

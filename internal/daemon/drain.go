@@ -33,7 +33,7 @@ func (d *daemon) Drain(ctx context.Context, host string, timeout time.Duration) 
 		letVIPGo()
 		return "", err
 	}
-	unsaved := d.saveDrains()
+	unsaved := d.saved(d.state.drains)
 	async.Poll(ctx, drainPollInterval, deadline, func() bool { return !d.vipMustMove(addresses) || !d.askToLinger(ctx, addresses, timeout > 0) })
 	letVIPGo()
 	message := name + " is drained"
@@ -80,13 +80,16 @@ func servesAsMuch(m, holder cluster.Member) bool {
 // Undrain puts a host back in service.
 func (d *daemon) Undrain(ctx context.Context, host string) (string, error) {
 	target, err := d.lookUpHost(ctx, host)
+	if err == nil && d.services.DrainedUpstream(target.addresses) {
+		err = fmt.Errorf("%s is drained in the cluster that this node follows: run `cpvip undrain` there", target.name)
+	}
 	if err == nil {
 		err = d.setDrained(ctx, d.services.Expand(target.addresses), false)
 	}
 	if err != nil {
 		return "", err
 	}
-	return target.name + " is in service" + target.note + d.saveDrains(), nil
+	return target.name + " is in service" + target.note + d.saved(d.state.drains), nil
 }
 
 // setDrained returns once the members and the balancer know. The caller saves the change.

@@ -16,7 +16,7 @@ func idleDaemon(t *testing.T) (d *daemon, first, second []netip.Addr) {
 	cfg, err := config.Parse("f", []byte("vip: 192.0.2.100\nsecretFile: unread\nservices: [{port: 80, backends: [192.0.2.11, 192.0.2.12], check: none}]"))
 	check(t, err)
 	d = &daemon{eventLog: zap.NewNop(), handoff: &handoff{}}
-	check(t, d.startBalancer())
+	check(t, d.startBalancer(false))
 	t.Cleanup(d.closers[0])
 	check(t, d.openServices(cfg))
 	return d, []netip.Addr{netip.MustParseAddr("192.0.2.11")}, []netip.Addr{netip.MustParseAddr("192.0.2.12")}

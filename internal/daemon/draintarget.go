@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/cpvip/cpvip/cluster"
+	"github.com/cpvip/cpvip/internal/drains"
 	"github.com/cpvip/cpvip/internal/netif"
 )
 
@@ -26,9 +27,10 @@ func (d *daemon) lookUpHost(ctx context.Context, host string) (drainTarget, erro
 	target := drainTarget{name: cmp.Or(host, d.NodeName)}
 	target.addresses = d.services.AddressesOf(target.name)
 	literal, _ := netip.ParseAddr(target.name)
+	var member netip.Addr
 	if d.failover != nil {
-		member, err := d.failover.FindMember(target.name)
-		if err != nil {
+		var err error
+		if member, err = d.failover.FindMember(target.name); err != nil {
 			return target, err
 		}
 		known := d.services.Expand(append([]netip.Addr{member, literal}, target.addresses...))
@@ -42,9 +44,10 @@ func (d *daemon) lookUpHost(ctx context.Context, host string) (drainTarget, erro
 			}
 		}
 	}
-	// A host that has left since it was drained can still be undrained.
-	if len(target.addresses) == 0 && slices.Contains(d.services.ApplyDrains(), literal) {
-		target.addresses = []netip.Addr{literal}
+	// A host that has left since it was drained can still be undrained, and more than once.
+	gone := cmp.Or(member, literal)
+	if len(target.addresses) == 0 && slices.ContainsFunc(d.drains.Records(), func(r drains.Record) bool { return r.Host == gone }) {
+		target.addresses = []netip.Addr{gone}
 	}
 	if len(target.addresses) == 0 {
 		return target, fmt.Errorf("%q is neither a member nor a backend: `cpvip status` lists them", target.name)

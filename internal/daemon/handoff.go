@@ -14,8 +14,11 @@ import (
 	"github.com/cpvip/cpvip/internal/daemon/failover"
 	"github.com/cpvip/cpvip/internal/daemon/services"
 	"github.com/cpvip/cpvip/internal/drains"
+	"github.com/cpvip/cpvip/internal/events"
+	"github.com/cpvip/cpvip/internal/notify"
 	"github.com/cpvip/cpvip/internal/reexec"
 	"github.com/cpvip/cpvip/internal/status"
+	"github.com/cpvip/cpvip/internal/traffic"
 )
 
 // handoffVersion changes only if an earlier release would misread the state.
@@ -29,7 +32,12 @@ type handoff struct {
 	// Program is where cpvip is installed.
 	Program string
 	Started time.Time
-	Events  []status.Event
+	Events  []events.Record
+	Traffic []traffic.Series
+	Notify  notify.State
+	// Unlogged are the connections that ended after the log was closed.
+	Unlogged        []closedConnection
+	LogLinesDropped uint64
 	// Restarts has the latest ones. The last is under way until the daemon is ready.
 	Restarts []restart
 	// Previous is the program that began that restart, and Config the text that it was using.
@@ -78,14 +86,14 @@ func (h *handoff) compare(next *config.Config) ([]string, error) {
 	changes, keys := config.Diff(previous, next)
 	fixed := slices.DeleteFunc(keys, func(key string) bool { return !slices.Contains(failover.FixedKeys, key) })
 	if len(fixed) > 0 && h.Failover.Holding {
-		return nil, fmt.Errorf("%s cannot change while this node holds the VIP: stop the daemon and start it again",
+		return nil, fmt.Errorf("%s cannot change while this node holds the VIP: run `cpvip handover` first, or stop the daemon and start it again",
 			english.WordSeries(fixed, "and"))
 	}
 	if !slices.Equal(previous.VIPs, next.VIPs) || previous.GossipPort != next.GossipPort {
 		h.Failover.Cluster, h.Services.Members = nil, nil
 	}
-	if !slices.Equal(previous.VIPs, next.VIPs) {
-		h.Drains = nil // the state directory has them, if they still apply
+	if !slices.Equal(previous.VIPs, next.VIPs) && len(without(previous.VIPs, next.VIPs)) == len(previous.VIPs) {
+		h.Drains = nil
 	}
 	return changes.Lines(), nil
 }

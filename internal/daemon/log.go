@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,9 +26,15 @@ const (
 // or a full disk must not stop the heartbeats.
 type logOutput struct {
 	*zap.Logger
-	level   zap.AtomicLevel
-	lines   chan string
-	dropped atomic.Uint64
+	level zap.AtomicLevel
+	lines chan string
+	// dropped counts the lines since the log last said so, and droppedTotal all of them.
+	dropped, droppedTotal atomic.Uint64
+	encoder               zapcore.Encoder
+	escape                func(string) string
+	// writing is held for each write to out.
+	writing sync.Mutex
+	out     io.Writer
 	closing chan struct{}
 	closed  chan struct{}
 }
@@ -50,7 +57,8 @@ func openLog(cfg config.Log, out io.Writer, isTerminal bool) *logOutput {
 		escape = func(line string) string { return text.Line(strings.TrimSuffix(line, "\n")) + "\n" }
 	}
 	l.Logger = zap.New(zapcore.NewCore(encoder, zapcore.AddSync(l), l.level))
-	go l.copyTo(out, escape)
+	l.encoder, l.escape, l.out = encoder, escape, out
+	go l.copyLines()
 	return l
 }
 
@@ -66,16 +74,40 @@ func (l *logOutput) Write(line []byte) (int, error) {
 	case l.lines <- string(line):
 	default:
 		l.dropped.Add(1)
+		l.droppedTotal.Add(1)
 	}
 	return len(line), nil
 }
 
-func (l *logOutput) copyTo(out io.Writer, escape func(string) string) {
+// appendLine encodes a line for writeLines, whatever the level.
+func (l *logOutput) appendLine(lines []byte, entry zapcore.Entry, fields ...zapcore.Field) []byte {
+	line, err := l.encoder.EncodeEntry(entry, fields)
+	if err != nil {
+		return lines
+	}
+	defer line.Free()
+	return append(lines, l.escape(line.String())...)
+}
+
+// writeLines waits for the reader, and reports whether the log is still open.
+func (l *logOutput) writeLines(lines []byte) bool {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	select {
+	case <-l.closed:
+		return false
+	default:
+		_, _ = l.out.Write(lines) // There is nowhere to report it.
+		return true
+	}
+}
+
+func (l *logOutput) copyLines() {
 	defer close(l.closed)
 	for {
 		select {
 		case line := <-l.lines:
-			_, _ = io.WriteString(out, escape(line)) // There is nowhere to report it.
+			l.writeLines([]byte(l.escape(line)))
 			if len(l.lines) == 0 && l.dropped.Load() > 0 {
 				l.Warn(fmt.Sprintf("%d lines of this log were dropped because its reader was too slow", l.dropped.Swap(0)))
 			}

@@ -10,6 +10,8 @@ import (
 	"github.com/cpvip/cpvip/internal/daemon/failover"
 	"github.com/cpvip/cpvip/internal/daemon/services"
 	"github.com/cpvip/cpvip/internal/drains"
+	"github.com/cpvip/cpvip/internal/events"
+	"github.com/cpvip/cpvip/internal/notify"
 )
 
 // open makes the daemon's parts. The balancer is the first to run and the last to
@@ -21,21 +23,28 @@ func (d *daemon) open(ctx context.Context) error {
 	}
 	d.activate(cfg, text)
 	d.log = openLog(cfg.Log, d.Log, d.LogIsTerminal)
-	d.eventLog = d.events.tee(d.log.Logger)
+	d.log.droppedTotal.Store(d.handoff.LogLinesDropped)
+	d.eventLog = (&events.Recorder{Store: &d.events, Node: d.NodeName, Started: d.handoff.Started, Added: d.recorded.Notify}).Tee(d.log.Logger)
+	d.connectionLog = openConnectionLog(d.log, d.handoff.Unlogged)
+	d.notify = notify.NewRunner(d.handoff.Notify, d.log.Logger)
 	d.systemd.logger = d.log.Logger
 	d.onClose(func() {
-		if !d.suspending {
+		if d.suspending {
+			d.handoff.Unlogged, d.handoff.LogLinesDropped = d.connectionLog.take(), d.log.droppedTotal.Load()
+		} else {
+			d.connectionLog.close()
 			d.log.close()
 		}
 	})
-	if err := d.startBalancer(); err != nil {
+	if err := d.startBalancer(cfg.Log.Connections); err != nil {
 		return err
 	}
 	d.onClose(func() {
 		d.systemd.close()
 		// Before the balancer stops, since a slow reader of the log takes time.
 		if d.suspending {
-			d.handoff.Events = d.events.list()
+			d.handoff.Events, d.handoff.Traffic, d.handoff.Notify = d.events.Records(), d.traffic.Series(), d.notify.State()
+			d.connectionLog.close()
 			d.log.close()
 		}
 	})
@@ -53,6 +62,7 @@ func (d *daemon) open(ctx context.Context) error {
 		return err
 	}
 	d.files = d.newFileWatcher()
+	d.configureNotify(cfg)
 	// Before the election, so that a drained node does not take the VIP.
 	d.onClose(d.openState(cfg.VIPs))
 	return nil
@@ -60,7 +70,7 @@ func (d *daemon) open(ctx context.Context) error {
 
 func (d *daemon) onClose(closer func()) { d.closers = append(d.closers, closer) }
 
-func (d *daemon) startBalancer() (err error) {
+func (d *daemon) startBalancer(logConnections bool) (err error) {
 	options := balancer.Options{
 		Logger:        d.eventLog,
 		ConnectFailed: func(service string, backend netip.AddrPort) { d.services.ConnectFailed(service, backend) },
@@ -73,6 +83,7 @@ func (d *daemon) startBalancer() (err error) {
 	if err != nil {
 		return err
 	}
+	d.logConnections(logConnections)
 	d.drains = &drains.Book{}
 	d.services = services.New(d.balancer, func() []netip.Addr { return d.drains.Drained() }, d.eventLog)
 
@@ -97,7 +108,7 @@ func (d *daemon) openFailover(cfg *config.Config) (err error) {
 		return nil
 	}
 	d.failover, err = failover.Open(failover.Options{
-		Config: cfg, NodeName: d.NodeName, Logger: d.eventLog, HostDied: d.services.HostDied, Saved: d.handoff.Failover,
+		Config: cfg, NodeName: d.NodeName, Logger: d.eventLog, HostDied: d.services.HostDied, Saved: d.handoff.Failover, Moved: d.vipMoved,
 	})
 	if err != nil {
 		return err

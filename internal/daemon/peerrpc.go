@@ -10,7 +10,10 @@ import (
 	"time"
 
 	"github.com/cpvip/cpvip/balancer"
+	"github.com/cpvip/cpvip/cluster"
+	"github.com/cpvip/cpvip/internal/events"
 	"github.com/cpvip/cpvip/internal/status"
+	"github.com/cpvip/cpvip/internal/traffic"
 )
 
 const peerTimeout = time.Second
@@ -34,6 +37,12 @@ type peerRequest struct {
 	Leave bool `json:"leave,omitempty"`
 	// Local asks which of these addresses are on the daemon's host. An older cpvip replies with none.
 	Local []netip.Addr `json:"local,omitempty"`
+	// Events are for the daemon to keep. AllEvents asks for its own in return.
+	Events    []events.Record `json:"events,omitempty"`
+	AllEvents bool            `json:"allEvents,omitempty"`
+	// Traffic asks for the last hour's, and List for the open connections.
+	Traffic bool             `json:"traffic,omitempty"`
+	List    *connectionQuery `json:"list,omitempty"`
 }
 
 type peerReply struct {
@@ -41,6 +50,9 @@ type peerReply struct {
 	Connections int              `json:"connections,omitempty"`
 	Stranded    []string         `json:"stranded,omitempty"`
 	Local       []netip.Addr     `json:"local,omitempty"`
+	Events      []events.Record  `json:"events,omitempty"`
+	Traffic     []traffic.Series `json:"traffic,omitempty"`
+	List        *connectionPage  `json:"list,omitempty"`
 	// The rest come with Stranded. Busy means that another drain has the lock.
 	HasLocks bool         `json:"hasLocks,omitempty"`
 	Busy     bool         `json:"busy,omitempty"`
@@ -74,18 +86,22 @@ func (d *daemon) askHolder(ctx context.Context, q peerRequest) (a peerReply, hol
 	return a, seen.Holder.Name, err == nil
 }
 
+// otherMembers returns those that are alive.
+func (d *daemon) otherMembers() []cluster.Member {
+	seen := d.snapshot()
+	return slices.DeleteFunc(seen.Members, func(m cluster.Member) bool { return !m.Alive || m.Address == seen.Address })
+}
+
 // countConnections adds up the connections on this node and on every live member.
 func (d *daemon) countConnections(ctx context.Context, q peerRequest) (connections int, err error) {
 	connections = d.handleRequest(q).Connections
-	seen := d.snapshot()
-	for _, member := range seen.Members {
-		if member.Alive && member.Address != seen.Address {
-			a, askErr := d.ask(ctx, member.Address, q)
-			connections += a.Connections
-			// Only an error from the holder matters: a host that is being drained has often just died.
-			if member.Address == seen.Holder.Address {
-				err = errors.Join(err, askErr)
-			}
+	holder := d.snapshot().Holder.Address
+	for _, member := range d.otherMembers() {
+		a, askErr := d.ask(ctx, member.Address, q)
+		connections += a.Connections
+		// Only an error from the holder matters: a host that is being drained has often just died.
+		if member.Address == holder {
+			err = errors.Join(err, askErr)
 		}
 	}
 	return connections, err
@@ -103,6 +119,16 @@ func (d *daemon) handleRequest(q peerRequest) (a peerReply) {
 	if q.Services {
 		a.Services, _ = d.services.Status()
 	}
+	if q.AllEvents {
+		a.Events = d.events.Records()
+	}
+	d.addEvents(q.Events)
+	if q.Traffic {
+		a.Traffic = d.traffic.Series()
+	}
+	if q.List != nil {
+		a.List = d.connectionPage(*q.List)
+	}
 	if len(q.Local) > 0 {
 		a.Local = ownAddressesAmong(q.Local)
 	}
@@ -118,7 +144,7 @@ func (d *daemon) handleRequest(q peerRequest) (a peerReply) {
 		return slices.Contains(asked, flow.Backend.Addr()) && slices.Contains(drained, flow.Backend.Addr())
 	}
 	if q.Reset {
-		a.Connections = d.balancer.Reset(matches)
+		a.Connections = d.balancer.ResetBecause("drained", matches)
 		return a
 	}
 	for _, flow := range d.balancer.Flows() {

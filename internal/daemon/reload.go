@@ -24,7 +24,6 @@ var errReloadInterrupted = errors.New("the daemon is stopping, and has not reloa
 type activeConfig struct {
 	*config.Config
 	text             []byte
-	secrets          []string
 	hash, sharedHash string
 	loaded           time.Time
 	// weakSecret only raises a warning, since refusing it would take a running cluster down.
@@ -37,7 +36,7 @@ func (d *daemon) activate(cfg *config.Config, text []byte) {
 	next := &activeConfig{Config: cfg, text: text, hash: cfg.Hash(), sharedHash: cfg.SharedHash(), loaded: time.Now()}
 	if len(cfg.VIPs) > 0 {
 		secrets, _ := cfg.ReadSecrets() // configReader has read them.
-		next.secrets, next.weakSecret = config.Reveal(secrets), config.CheckSecrets(secrets) != nil
+		next.weakSecret = config.CheckSecrets(secrets) != nil
 	}
 	d.config.Store(next)
 }
@@ -93,6 +92,8 @@ func (d *daemon) reload(ctx context.Context, current *config.Config) (config.Cha
 		changes = append(changes, config.Change{Key: "secretFile", Description: "its secrets changed"})
 	}
 	d.log.setLevel(next.Log.Level)
+	d.logConnections(next.Log.Connections)
+	d.configureNotify(next)
 	d.activate(next, text)
 	return changes, nil
 }

@@ -14,8 +14,10 @@ import (
 	"time"
 
 	"github.com/cpvip/cpvip/cluster"
+	"github.com/cpvip/cpvip/internal/config"
 	"github.com/cpvip/cpvip/internal/reexec"
 	"github.com/cpvip/cpvip/internal/status"
+	"github.com/cpvip/cpvip/internal/text"
 )
 
 // CheckRestartFlag makes `cpvip run` call CheckRestart. Every later release must know it.
@@ -39,6 +41,10 @@ func (d *daemon) Restart(ctx context.Context) (id uint64, err error) {
 		return 0, errors.New("the daemon is already restarting or stopping")
 	}
 	h := d.handoff
+	if err = d.awaitNotify(ctx); err != nil {
+		d.reloading.Release(1)
+		return 0, err
+	}
 	if err = d.checkProgram(ctx); err == nil {
 		h.Previous.FD, err = reexec.KeepProgram()
 	}
@@ -50,7 +56,11 @@ func (d *daemon) Restart(ctx context.Context) (id uint64, err error) {
 	d.restartsMu.Lock()
 	defer d.restartsMu.Unlock()
 	active := d.config.Load()
-	h.Previous.Version, h.Previous.Secrets, h.Config = status.Version, active.secrets, active.text
+	h.Previous.Version, h.Previous.Secrets, h.Config = status.Version, nil, active.text
+	if d.failover != nil {
+		secrets, _ := active.ReadSecrets() // they were read with the config
+		h.Previous.Secrets = config.Reveal(secrets)
+	}
 	h.Restarts = append(h.Restarts[max(0, len(h.Restarts)+1-restartMemory):], restart{ID: rand.Uint64()})
 	d.stop(errSuspend)
 	return h.current().ID, nil
@@ -84,13 +94,13 @@ func (d *daemon) checkProgram(ctx context.Context) error {
 	program := d.handoff.Program
 	child := exec.CommandContext(ctx, program, slices.Concat(os.Args[1:], []string{"--" + CheckRestartFlag})...)
 	child.Stdin, child.WaitDelay = bytes.NewReader(reexec.Encode(trial)), time.Second
-	var answer, complaint limitedBuffer
+	answer, complaint := text.Head{Limit: maxReason}, text.Head{Limit: maxReason}
 	child.Stdout, child.Stderr = &answer, &complaint
 	err := child.Run()
 
-	reason := strings.TrimPrefix(strings.TrimSpace(string(complaint)), "cpvip: ")
+	reason := strings.TrimPrefix(strings.TrimSpace(complaint.String()), "cpvip: ")
 	switch {
-	case err == nil && string(answer) == canTakeOver:
+	case err == nil && answer.String() == canTakeOver:
 		return nil
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%s is missing: install cpvip there", program)
@@ -106,12 +116,4 @@ func (d *daemon) checkProgram(ctx context.Context) error {
 		return fmt.Errorf("%s does not run (%w): install it again", program, err)
 	}
 	return errors.New(reason)
-}
-
-// limitedBuffer keeps the first maxReason bytes.
-type limitedBuffer []byte
-
-func (b *limitedBuffer) Write(p []byte) (int, error) {
-	*b = append(*b, p[:min(len(p), maxReason-len(*b))]...)
-	return len(p), nil
 }

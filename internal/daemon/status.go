@@ -3,7 +3,9 @@ package daemon
 import (
 	"context"
 	"errors"
+	"net/netip"
 
+	"github.com/cpvip/cpvip/internal/follow"
 	"github.com/cpvip/cpvip/internal/status"
 )
 
@@ -18,10 +20,11 @@ func (d *daemon) LocalStatus() status.Status {
 		Steering:       "none",
 		Config:         status.Config{Path: cfg.Path, Hash: cfg.hash, SharedHash: cfg.sharedHash, Loaded: cfg.loaded},
 		ServicesSeenBy: d.NodeName,
-		Events:         d.events.list(),
+		Events:         d.latestEvents(),
 	}
 	s.Services, s.Warnings = d.services.Status()
 	s.Counters.SplicedBytes = d.balancer.Snapshot().SplicedBytes
+	s.Counters.LogLinesDropped = d.log.droppedTotal.Load()
 	if d.failover != nil {
 		d.failover.Describe(&s)
 	}
@@ -42,6 +45,24 @@ func (d *daemon) Status(ctx context.Context) status.Status {
 		d.describeServing(&s)
 	}
 	return s
+}
+
+// Listing returns what followers get. A node that has not joined yet may know only itself, and must not replace their lists.
+func (d *daemon) Listing() (follow.Listing, error) {
+	listing := follow.Listing{Nodes: []netip.Addr{}}
+	if d.failover != nil {
+		seen := d.updateMembers()
+		if !seen.Holder.Alive {
+			return listing, errors.New("this node is not in contact with a holder")
+		}
+		for _, member := range seen.Members {
+			if member.Alive && member.Address.IsValid() {
+				listing.Nodes = append(listing.Nodes, member.Address)
+			}
+		}
+	}
+	listing.Services = d.services.Listing()
+	return listing, nil
 }
 
 // Live returns nil if the daemon is responding.

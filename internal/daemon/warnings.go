@@ -25,6 +25,9 @@ func (d *daemon) warnings() (warnings []status.Warning) {
 	if problem := d.socketProblem.Load(); problem != nil {
 		findings = append(findings, socketFinding(*problem))
 	}
+	if failure := d.notify.State().Failure; failure != "" {
+		findings = append(findings, diag.NotifyFailed.New("%s", failure))
+	}
 	// Anyone may read the status, so it does not say in which way the secret is weak.
 	if d.config.Load().weakSecret {
 		findings = append(findings, diag.WeakSecret.New("the secret looks like a placeholder or an example"))
@@ -43,15 +46,16 @@ func socketFinding(err error) diag.Finding {
 }
 
 func (d *daemon) logWarnings(ctx context.Context) error {
-	warnings := warningLog{logger: d.eventLog}
+	warnings := warningLog{logger: d.eventLog, plain: d.log.Logger}
 	async.Repeat(ctx, time.Second, nil, func() { warnings.update(d.warnings()) })
 	return nil
 }
 
 // warningLog logs each warning once, after it has lasted for delay.
 type warningLog struct {
-	logger *zap.Logger
-	delay  time.Duration
+	// plain makes no event.
+	logger, plain *zap.Logger
+	delay         time.Duration
 	// since is when each warning appeared, or zero once it has been logged.
 	since map[status.Warning]time.Time
 }
@@ -65,7 +69,11 @@ func (l *warningLog) update(current []status.Warning) {
 			since = time.Now()
 		}
 		if !since.IsZero() && (time.Since(since) >= l.delay || warning.Code == diag.NoInterface.Code) {
-			l.logger.Warn(warning.Message, zap.String("code", warning.Code))
+			logger := l.logger
+			if warning.Code == diag.MemberMissing.Code {
+				logger = l.plain // the member's loss is an event already
+			}
+			logger.Warn(warning.Message, zap.String("code", warning.Code))
 			since = time.Time{}
 		}
 		l.since[warning] = since

@@ -32,12 +32,16 @@ var (
 		Fix:   "Remove what is at the socket's path, or give another `--socket`."})
 	StateNotSaved = aboutDaemon.define(Kind{Code: "state-not-saved", Severity: Warning,
 		Cause: "The state directory is read-only, full, not responding, or used by another daemon.",
-		Why:   "Drains are lost if all nodes restart at the same time.",
+		Why:   "Drains, events and missing members are lost if all nodes restart at the same time, and a followed list at every restart.",
 		Fix:   "Make the state directory writable, or give another `--state-dir`."})
 	StateUnreadable = aboutDaemon.define(Kind{Code: "state-unreadable", Severity: Warning,
 		Cause: "A state file was damaged, from a newer release or for another `vip`, and was renamed.",
 		Why:   "A drain that only this node knew about is lost.",
 		Fix:   "Check the drains in `cpvip status`, then delete the renamed file."})
+	NotifyFailed = aboutDaemon.define(Kind{Code: "notify-failed", Severity: Warning,
+		Cause: "The `notify` command cannot be run, or its last run failed or timed out.",
+		Why:   "Whatever it should do when the VIP moves has not been done.",
+		Fix:   "Correct the command; the daemon's log has its output."})
 	WeakSecret = aboutDaemon.define(Kind{Code: "weak-secret", Severity: Warning,
 		Cause: "The secret is a placeholder or an example.",
 		Why:   "Anyone who guesses it can join the cluster and drain it.",
@@ -171,7 +175,7 @@ var (
 		Why:   "Clients would not be served if that node took over the VIP.",
 		Fix:   "Run `cpvip doctor` on that node."})
 	MemberMissing = aboutMembers.define(Kind{Code: "member-missing", Severity: Warning,
-		Cause: "A peer does not answer gossip.",
+		Cause: "A peer, or a member that did not leave on purpose, does not answer gossip.",
 		Why:   "That node cannot take over the VIP.",
 		Fix:   "Start cpvip on that node, or remove it from `peers`."})
 	GossipBlocked = aboutMembers.define(Kind{Code: "gossip-blocked", Severity: Failure,
@@ -214,6 +218,10 @@ var (
 		Cause: "A backend's name does not resolve.",
 		Why:   "The backend keeps its last known addresses. If it has none, it gets no clients until the name resolves.",
 		Fix:   "Add the name to DNS or /etc/hosts, or list the backend by its address."})
+	FollowFailed = aboutBackends.define(Kind{Code: "follow-failed", Severity: Warning,
+		Cause: "No node that a service follows gives a usable list of backends.",
+		Why:   "The service keeps its last good list, and misses new backends and drains.",
+		Fix:   "Let this host reach the HTTP port of the control-plane nodes, or list a current one under `follow`."})
 	BackendLoops = aboutBackends.define(Kind{Code: "backend-loops", Severity: Failure,
 		Cause: "A backend is a VIP, or the service's own listener.",
 		Why:   "Its clients would be sent back to cpvip in a loop, so it is not used.",

@@ -25,8 +25,8 @@ func StandbyUnreachable(node, service, ports string) Finding {
 		WithFix("Allow %s in its firewall, check its routes, and test it with `cpvip handover %s`.", ports, node)
 }
 
-// NetworkStateUnreadable reports a state file that holds no drains, so there are none to check.
-func NetworkStateUnreadable(asidePath string, cause error) Finding {
-	return StateUnreadable.New("the saved network state was not read (%v), and is learned again", cause).
+// LearnedStateUnreadable reports a state file that holds no drains, so there are none to check.
+func LearnedStateUnreadable(what, asidePath string, cause error) Finding {
+	return StateUnreadable.New("the saved %s was not read (%v), and is learned again", what, cause).
 		WithFix("Delete the renamed file, %s.", asidePath)
 }

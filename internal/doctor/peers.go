@@ -11,17 +11,18 @@ import (
 	"github.com/cpvip/cpvip/internal/config"
 	"github.com/cpvip/cpvip/internal/diag"
 	"github.com/cpvip/cpvip/internal/gossip"
+	"github.com/cpvip/cpvip/internal/status"
 )
 
 // members returns the nodes that the daemon has heard from, and this node.
 func (x *exam) members() (members []backends.Member) {
 	for _, m := range x.daemon().status.Members {
 		if address, err := netip.ParseAddr(m.Address); err == nil && m.Version != "" {
-			members = append(members, backends.Member{Name: m.Name, Address: address})
+			members = append(members, backends.Member{Name: m.Name, Address: address, Alive: m.State == status.MemberAlive})
 		}
 	}
 	if network, _ := x.network(); len(members) == 0 && len(network.Places) > 0 {
-		members = append(members, backends.Member{Name: x.NodeName, Address: network.Places[0].Address})
+		members = append(members, backends.Member{Name: x.NodeName, Address: network.Places[0].Address, Alive: true})
 	}
 	return members
 }

@@ -69,6 +69,7 @@ func (x *exam) probeServices(ctx context.Context) []service {
 // probeService checks the backends that the daemon would use.
 func (x *exam) probeService(ctx context.Context, in backends.Input) service {
 	c := in.Service
+	unfollowed := x.askFollowed(ctx, &in)
 	targets := backends.Build(in).Targets()
 	results := inParallel(targets, func(target backends.Target) backend {
 		b := backend{address: target.Address, name: target.DNSName}
@@ -86,12 +87,12 @@ func (x *exam) probeService(ctx context.Context, in backends.Input) service {
 	if x.hasVIP() && slices.ContainsFunc(x.Config.Peers, func(peer string) bool { return len(in.Answers[peer].Addresses) > 1 }) {
 		for _, p := range x.peers() {
 			if p.answered() {
-				in.Members = append(in.Members, backends.Member{Name: p.Meta.Name, Address: p.address})
+				in.Members = append(in.Members, backends.Member{Name: p.Meta.Name, Address: p.address, Alive: true})
 			}
 		}
 	}
 	used := backends.Build(in)
-	s := service{Service: c, unusable: used.Findings()}
+	s := service{Service: c, unusable: append(used.Findings(), unfollowed...)}
 	for _, b := range used.Backends {
 		if i := slices.Index(targets, b.Target); i >= 0 {
 			s.backends = append(s.backends, results[i])

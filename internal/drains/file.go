@@ -13,25 +13,29 @@ import (
 // Saved is the content of the file. Later releases must be able to read it.
 type Saved struct {
 	// VIP identifies the cluster that the drains belong to. A plain balancer has none.
-	VIP     netip.Addr `json:"vip,omitzero"`
-	Records []Record   `json:"records"`
+	VIP netip.Addr `json:"vip,omitzero"`
+	// Others are its further VIPs, one of which may become the first.
+	Others  []netip.Addr `json:"otherVIPs,omitempty"`
+	Records []Record     `json:"records"`
 }
 
 // OpenFile passes the records in dir to restore, and from then on saves what current returns.
 func OpenFile(dir *statedir.Dir, vips []netip.Addr, restore func([]Record), current func() []Record) *statedir.File[Saved] {
 	var vip netip.Addr
+	var others []netip.Addr
 	if len(vips) > 0 {
-		vip = vips[0]
+		vip, others = vips[0], vips[1:]
 	}
+	isOurs := func(a netip.Addr) bool { return a == vip || slices.Contains(others, a) }
 	return statedir.Open(dir, statedir.Format[Saved]{
 		Name:    "drains.json",
 		Version: 1,
-		Current: func() Saved { return Saved{vip, append([]Record{}, current()...)} },
+		Current: func() Saved { return Saved{vip, others, append([]Record{}, current()...)} },
 		Restore: func(saved Saved) error {
 			switch {
 			case saved.Records == nil, slices.ContainsFunc(saved.Records, isDamaged):
 				return errors.New("it is damaged")
-			case len(saved.Records) > 0 && saved.VIP != vip && !slices.Contains(vips, saved.VIP):
+			case len(saved.Records) > 0 && !slices.ContainsFunc(append(saved.Others, saved.VIP), isOurs):
 				return errors.New("it was written for another vip")
 			}
 			restore(saved.Records)

@@ -23,7 +23,7 @@ func (d delegate) NotifyMsg(payload []byte) {
 func (delegate) GetBroadcasts(_, _ int) [][]byte { return nil }
 
 func (d delegate) LocalState(bool) []byte {
-	return Message{From: d.Address.Addr(), Drains: d.Handler.Drains()}.encode()
+	return Message{From: d.Address.Addr(), Drains: d.Handler.Drains(), Roster: d.Handler.Roster()}.encode()
 }
 
 func (d delegate) MergeRemoteState(payload []byte, _ bool) { d.NotifyMsg(payload) }

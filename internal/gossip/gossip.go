@@ -36,20 +36,22 @@ type Options struct {
 	// Address names the member too, so that nodes which share a host name, or
 	// return with a new address, can still gossip.
 	Address netip.AddrPort
-	// VIP labels the cluster. With ListenOnVIP, nodes can join through it while this host has it.
-	VIP         netip.Addr
-	ListenOnVIP bool
-	Secrets     []string
-	Handler     Handler
-	Drops       *Drops
-	Logger      *zap.Logger
+	// Label tells the cluster from others. It is the first VIP, or was until lately.
+	Label netip.Addr
+	// ListenOn are VIPs through which nodes can join while this host has them.
+	ListenOn []netip.Addr
+	Secrets  []string
+	Handler  Handler
+	Drops    *Drops
+	Logger   *zap.Logger
 }
 
 // Handler receives the gossip's events. Its methods must not block, or call the Session.
 type Handler interface {
-	// Meta and Drains are what this member tells the others.
+	// Meta, Drains and Roster are what this member tells the others.
 	Meta() Meta
 	Drains() []Drain
+	Roster() []MemberRecord
 	MemberAlive(address netip.Addr, meta Meta)
 	MemberLost(address netip.Addr)
 	Receive(message Message)
@@ -95,7 +97,10 @@ func start(options Options, adjust func(*memberlist.Config)) (*Session, error) {
 	return s, nil
 }
 
-func (s *Session) label() string { return labelPrefix + s.options.VIP.String() }
+func (s *Session) label() string { return labelPrefix + s.options.Label.String() }
+
+// Label returns Options.Label.
+func (s *Session) Label() netip.Addr { return s.options.Label }
 
 // Address returns the address that the session sends from.
 func (s *Session) Address() netip.Addr { return s.options.Address.Addr() }

@@ -24,28 +24,44 @@ type Inspection struct {
 
 // inspector rejects every node, including itself, so that the member it exchanges lists with learns of no new node.
 type inspector struct {
-	host netip.Addr
-	meta atomic.Pointer[Meta]
+	wanted func(netip.Addr, Meta) bool
+	meta   atomic.Pointer[Meta]
 }
 
 func (i *inspector) NotifyAlive(node *memberlist.Node) error {
-	if meta, err := decodeMeta(node.Meta); err == nil && addressOf(node) == i.host {
+	if meta, err := decodeMeta(node.Meta); err == nil && i.wanted(addressOf(node), meta) {
 		i.meta.Store(&meta)
 	}
 	return errors.New("only inspecting")
 }
 
+func (i *inspector) start(toward, label netip.Addr, secrets []string) (*Session, error) {
+	source, err := netif.SourceToward(toward)
+	if err != nil {
+		return nil, fmt.Errorf("find a route to %s: %w", toward, err)
+	}
+	options := Options{Address: netip.AddrPortFrom(source, 0), Label: label, Secrets: secrets, Drops: &Drops{}, Logger: zap.NewNop()}
+	return start(options, func(config *memberlist.Config) { config.Name, config.Alive = "inspector", i })
+}
+
+// FindHolder asks a member, without joining, which node holds the VIPs in its cluster. It finds none if the label or the secret is wrong.
+func FindHolder(member netip.AddrPort, label netip.Addr, secrets []string) (holder Meta, found bool) {
+	observer := &inspector{wanted: func(_ netip.Addr, meta Meta) bool { return meta.Holding }}
+	if session, err := observer.start(member.Addr(), label, secrets); err == nil {
+		_, _ = session.list.Join([]string{member.String()})
+		session.Close()
+	}
+	if meta := observer.meta.Load(); meta != nil {
+		return *meta, true
+	}
+	return Meta{}, false
+}
+
 // Inspect asks a member about itself by TCP and by UDP, without joining. It
 // needs no privileges, works beside a running node, and takes at most about five seconds.
-func Inspect(member netip.AddrPort, vip netip.Addr, secrets []string) (Inspection, error) {
-	source, err := netif.SourceToward(member.Addr())
-	if err != nil {
-		return Inspection{}, fmt.Errorf("find a route to %s: %w", member.Addr(), err)
-	}
-
-	observer := &inspector{host: member.Addr()}
-	options := Options{Address: netip.AddrPortFrom(source, 0), VIP: vip, Secrets: secrets, Drops: &Drops{}, Logger: zap.NewNop()}
-	session, err := start(options, func(config *memberlist.Config) { config.Name, config.Alive = "inspector", observer })
+func Inspect(member netip.AddrPort, label netip.Addr, secrets []string) (Inspection, error) {
+	observer := &inspector{wanted: func(host netip.Addr, _ Meta) bool { return host == member.Addr() }}
+	session, err := observer.start(member.Addr(), label, secrets)
 	if err != nil {
 		return Inspection{}, err
 	}

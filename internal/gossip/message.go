@@ -29,6 +29,11 @@ type Message struct {
 	Reply    *Reply          `json:"reply,omitempty"`
 	Drains   []Drain         `json:"drains,omitempty"`
 	Clients  *Clients        `json:"clients,omitempty"`
+	Roster   []MemberRecord  `json:"roster,omitempty"`
+	// Leaving is the Boot of a sender that is stopping on purpose.
+	Leaving uint64 `json:"leaving,omitempty"`
+	// Relabel is the label that the holder is about to gossip under.
+	Relabel netip.Addr `json:"relabel,omitzero"`
 }
 
 // Request has either Handover, for a member's election, or Body, for its application.
@@ -62,6 +67,7 @@ type Meta struct {
 	SharedConfigHash string  `json:"shared,omitempty"`
 	Boot             uint64  `json:"boot"`
 	MAC              [6]byte `json:"mac,omitzero"`
+	VIPs             VIPList `json:"vips,omitempty"`
 	Eligible         bool    `json:"eligible,omitempty"`
 	Faulty           bool    `json:"faulty,omitempty"`
 	Unsteady         bool    `json:"unsteady,omitempty"`
@@ -88,7 +94,7 @@ func (m Message) encode() []byte {
 
 func decodeMessage(payload []byte) (Message, error) {
 	var m Message
-	if json.Unmarshal(payload, &m) != nil || m.Version < 1 || !IsHost(m.From) || len(m.Drains) > DrainLimit {
+	if json.Unmarshal(payload, &m) != nil || m.Version < 1 || !IsHost(m.From) || len(m.Drains) > DrainLimit || len(m.Roster) > RosterLimit {
 		return Message{}, errMalformed
 	}
 	for _, drain := range m.Drains {
@@ -116,6 +122,9 @@ func (m Meta) encode() []byte {
 		}
 		if payload, _ := json.Marshal(m); len(payload) <= memberlist.MetaMaxSize {
 			return payload
+		}
+		if limit < textLimit/4 {
+			m.VIPs = ""
 		}
 	}
 }

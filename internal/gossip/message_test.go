@@ -60,7 +60,7 @@ func TestVersion1IsWrittenAndReadUnchanged(t *testing.T) {
 }
 
 func TestKeyIsDerivedAsInVersion1(t *testing.T) {
-	s := &Session{options: Options{VIP: vip}, keyring: &memberlist.Keyring{}}
+	s := &Session{options: Options{Label: vip}, keyring: &memberlist.Keyring{}}
 	for _, secrets := range [][]string{{"old"}, {"old", "x", "a-long-random-secret"}, {"a-long-random-secret", "x"}} {
 		if err := s.SetSecrets(secrets); err != nil || len(s.keyring.GetKeys()) != len(secrets) {
 			t.Fatalf("%d keys for %v: %v", len(s.keyring.GetKeys()), secrets, err)

@@ -82,16 +82,13 @@ func (t *transport) bind(options Options) error {
 		t.address = netip.AddrPortFrom(t.address.Addr(), t.datagrams.LocalAddr().(*net.UDPAddr).AddrPort().Port())
 		return nil
 	}
-	addresses := []netip.AddrPort{t.address}
-	if options.ListenOnVIP {
-		addresses = append(addresses, netip.AddrPortFrom(options.VIP, t.address.Port()))
-	}
-	for _, at := range addresses {
-		listener, err := config.Listen(t.ctx, "tcp", at.String())
-		if err != nil {
+	for _, address := range append([]netip.Addr{t.address.Addr()}, options.ListenOn...) {
+		listener, err := config.Listen(t.ctx, "tcp", netip.AddrPortFrom(address, t.address.Port()).String())
+		if err == nil {
+			t.listeners = append(t.listeners, listener)
+		} else if len(t.listeners) < 2 { // further VIPs matter only while the first one is being changed
 			return err
 		}
-		t.listeners = append(t.listeners, listener)
 	}
 	return nil
 }

@@ -38,6 +38,10 @@ func Render(cfg *config.Config, opts Options) (manifest []byte, notes []string, 
 	if err := checkPorts(cfg); err != nil {
 		return nil, nil, err
 	}
+	if len(cfg.Notify) > 0 {
+		notes = append(notes, "notify runs inside the container, and cpvip's image has no shell and no other program: "+
+			"give --image one that has "+cfg.Notify[0]+", or use the systemd unit")
+	}
 	configPath, err := filepath.Abs(cfg.Path)
 	if err != nil {
 		return nil, nil, err

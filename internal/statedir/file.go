@@ -20,6 +20,8 @@ const (
 	// hungAfter is longer than a busy disk takes to sync.
 	hungAfter     = 3 * time.Second
 	retryInterval = time.Second
+	// recheckInterval is for a file that was removed, and for changes that are not urgent.
+	recheckInterval = 5 * time.Second
 )
 
 var errHung = errors.New("the file system does not answer")
@@ -34,6 +36,10 @@ type Format[T any] struct {
 	Restore func(T) error
 	// Current returns what should be saved.
 	Current func() T
+	// Revision, if set, changes whenever Current does. It saves encoding a large value to find that out.
+	Revision func() uint64
+	// Unused, if set, reports that there is nothing to save. The file is then not created.
+	Unused func() bool
 }
 
 // envelope is a file's content.
@@ -56,6 +62,7 @@ type File[T any] struct {
 	// These belong to the goroutine. Nothing is written until the old file is restored or set aside.
 	restored bool
 	written  []byte
+	revision uint64
 
 	mu sync.Mutex
 	// busySince is zero unless the goroutine is using the disk.
@@ -149,13 +156,16 @@ func awaitBriefly(done <-chan struct{}) {
 }
 
 func (f *File[T]) keepSaved() {
-	retry := time.NewTicker(retryInterval)
-	defer retry.Stop()
 	f.Changed() // An unwritable directory should be reported before the first drain.
 	for {
+		// The files share a wake-up.
+		wait := time.Until(time.Now().Truncate(recheckInterval).Add(recheckInterval))
+		if f.Err() != nil {
+			wait = retryInterval
+		}
 		select {
 		case <-f.changed:
-		case <-retry.C:
+		case <-time.After(wait):
 		case result := <-f.syncs:
 			result <- f.attempt(f.save)
 			continue
@@ -190,7 +200,7 @@ func (f *File[T]) restore() error {
 	}
 	content, cause := readFile(f.path)
 	if cause == nil {
-		cause = f.decode(content)
+		cause = f.format.decode(content)
 	}
 	if cause != nil {
 		path, err := setAside(f.path)
@@ -203,17 +213,30 @@ func (f *File[T]) restore() error {
 	return nil
 }
 
-func (f *File[T]) decode(content []byte) error {
+// Read restores a file once, and changes nothing. It works beside a daemon that keeps the file.
+func Read[T any](dir string, format Format[T]) error {
+	path := filepath.Join(dir, format.Name)
+	content, err := readFile(path)
+	if err == nil {
+		err = format.decode(content)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot read %s: %w", path, reason(err))
+	}
+	return nil
+}
+
+func (format Format[T]) decode(content []byte) error {
 	var file envelope[json.RawMessage]
 	var data T
 	err := json.Unmarshal(content, &file)
 	switch {
-	case file.Version > f.format.Version:
+	case file.Version > format.Version:
 		return fmt.Errorf("a newer release wrote it, in format %d", file.Version)
 	case err != nil, file.Version < 1, json.Unmarshal(file.Data, &data) != nil:
 		return errors.New("it is damaged")
 	}
-	return f.format.Restore(data)
+	return format.Restore(data)
 }
 
 func (f *File[T]) save() error {
@@ -225,16 +248,24 @@ func (f *File[T]) save() error {
 	if aside, ok := f.Aside(); ok && !exists(aside.Path) {
 		f.locked(func() { f.aside = Aside{} })
 	}
+	if f.format.Unused != nil && f.format.Unused() && !exists(f.path) {
+		return nil
+	}
+	var revision uint64
+	if f.format.Revision != nil {
+		if revision = f.format.Revision(); revision == f.revision && f.written != nil && exists(f.path) {
+			return nil
+		}
+	}
 	content, err := json.MarshalIndent(envelope[T]{f.format.Version, f.format.Current()}, "", "  ")
 	if err != nil {
 		return err
 	}
-	if content = append(content, '\n'); bytes.Equal(content, f.written) && exists(f.path) {
-		return nil
+	if content = append(content, '\n'); !bytes.Equal(content, f.written) || !exists(f.path) {
+		if err := replaceFile(f.path, content); err != nil {
+			return err
+		}
 	}
-	if err := replaceFile(f.path, content); err != nil {
-		return err
-	}
-	f.written = content
+	f.written, f.revision = content, revision
 	return nil
 }

@@ -68,11 +68,21 @@ func (s Status) VIPOutages() []string {
 	}
 }
 
+// UnheldVIPs says which of this node's VIPs the holder does not have in its config, as while they are being changed.
+func (s Status) UnheldVIPs() []string {
+	for _, m := range s.Members {
+		if m.Name == s.Holder && len(m.LacksVIP) > 0 {
+			return []string{fmt.Sprintf("nobody holds %s, since the holder, %s, does not have it in its config", strings.Join(m.LacksVIP, ", "), m.Name)}
+		}
+	}
+	return nil
+}
+
 // Faults lists everything that keeps the cluster from being healthy: the outages, what
 // has not been seen to work, each member that is missing or lacks a backend,
 // and each backend that is neither serving nor drained.
 func (s Status) Faults() []string {
-	faults := s.Outages()
+	faults := append(s.Outages(), s.UnheldVIPs()...)
 	if s.HolderSilent {
 		faults = append(faults, fmt.Sprintf("the holder, %s, is not heard", s.Holder))
 	}
@@ -80,8 +90,14 @@ func (s Status) Faults() []string {
 		if m.State != MemberAlive {
 			faults = append(faults, fmt.Sprintf("member %s is %s", cmp.Or(m.Name, m.Address), m.State))
 		}
+		if len(m.LacksVIP) > 0 && m.Name != s.Holder || len(m.LacksVIP) == 0 && m.ExtraVIP {
+			faults = append(faults, fmt.Sprintf("member %s has other VIPs in its config than this node", m.Name))
+		}
 	}
 	for _, service := range s.Services {
+		if following := service.Following; following != nil && (following.Failing || following.Node == "") {
+			faults = append(faults, fmt.Sprintf("service %s has no current list of backends from the nodes that it follows", service.Name))
+		}
 		if service.Unconfirmed {
 			faults = append(faults, fmt.Sprintf("no other node has reached service %s through the VIP yet", service.Name))
 		}

@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -49,6 +50,9 @@ func (s Status) Render(style text.Style, now time.Time) string {
 func (s Status) renderProblems(page *text.Page) {
 	for _, outage := range s.Outages() {
 		page.Item(labelWidth, text.Span{Text: "OUTAGE", Tone: text.Bad}, text.Span{Text: text.Line(outage)})
+	}
+	for _, unheld := range s.UnheldVIPs() {
+		page.Item(labelWidth, text.Span{Text: "FAULT", Tone: text.Caution}, text.Span{Text: text.Line(unheld)})
 	}
 	for _, w := range s.Warnings {
 		page.Item(labelWidth, text.Span{Text: "WARNING", Tone: text.Caution}, text.Span{Text: w.Code + ": " + w.Message})
@@ -131,6 +135,9 @@ func (s Status) renderService(page *text.Page, service Service, now time.Time) {
 	if refused > 0 {
 		summary += fmt.Sprintf(", %d refused", refused)
 	}
+	if following := service.Following; following != nil && following.Node != "" {
+		summary += fmt.Sprintf(", listed by %s %s ago", following.Node, age(following.Answered, now))
+	}
 	if s.ServicesSeenBy != s.Node {
 		summary += optional(", seen by ", s.ServicesSeenBy)
 	}
@@ -155,8 +162,16 @@ func (s Status) renderService(page *text.Page, service Service, now time.Time) {
 func (s Status) renderEvents(page *text.Page, now time.Time) {
 	field(page, "Events", "", text.Plain)
 	for _, event := range s.Events[max(0, len(s.Events)-eventsShown):] {
-		field(page, text.Age(now.Sub(event.Time))+" ago", event.Message, text.Plain)
+		field(page, text.Age(now.Sub(event.Time))+" ago", s.origin(event)+event.Message, text.Plain)
 	}
+}
+
+// origin names the node of an event that this one has not seen itself.
+func (s Status) origin(event Event) string {
+	if event.Node == "" || event.Node == s.Node || slices.Contains(event.AlsoSeenBy, s.Node) || strings.Contains(event.Message, event.Node) {
+		return ""
+	}
+	return event.Node + ": "
 }
 
 func field(page *text.Page, label, value string, tone text.Tone) {

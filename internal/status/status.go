@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cpvip/cpvip/internal/diag"
+	"github.com/cpvip/cpvip/internal/events"
 )
 
 // Status is the cluster as one node sees it.
@@ -34,7 +35,7 @@ type Status struct {
 	// which has the connections, unless it does not answer.
 	ServicesSeenBy string    `json:"servicesSeenBy"`
 	Services       []Service `json:"services"`
-	// Events are the latest changes, oldest first.
+	// Events are the latest changes in the cluster, oldest first.
 	Events   []Event   `json:"events"`
 	Warnings []Warning `json:"warnings"`
 	Counters Counters  `json:"counters"`
@@ -80,6 +81,9 @@ type Member struct {
 	Unreachable []string `json:"unreachable,omitempty"`
 	// Unsteady means that it recently lost its link or kept restarting, so it comes last as holder.
 	Unsteady bool `json:"unsteady,omitempty"`
+	// LacksVIP has those of this node's VIPs that are not in its config, and ExtraVIP means that it has others.
+	LacksVIP []string `json:"lacksVIP,omitempty"`
+	ExtraVIP bool     `json:"extraVIP,omitempty"`
 }
 
 // MemberState says whether a member answers gossip.
@@ -107,6 +111,17 @@ type Service struct {
 	// Refused counts the clients turned away, by reason.
 	Refused  map[string]uint64 `json:"refused,omitempty"`
 	Backends []Backend         `json:"backends"`
+	// Following is nil unless the service takes its backends from a cluster.
+	Following *Following `json:"following,omitempty"`
+}
+
+// Following says how current a learned list of backends is.
+type Following struct {
+	// Node gave the latest usable list, at the time Answered. They are unset if none has since the daemon started.
+	Node     string    `json:"node,omitempty"`
+	Answered time.Time `json:"answered,omitzero"`
+	// Failing means that no node gives one now.
+	Failing bool `json:"failing"`
 }
 
 // Backend is one address behind a service.
@@ -144,10 +159,7 @@ const (
 func (s BackendState) Serving() bool { return s == BackendReady || s == BackendUnverified }
 
 // Event is a change, with its cause.
-type Event struct {
-	Time    time.Time `json:"time"`
-	Message string    `json:"message"`
-}
+type Event = events.Event
 
 // Warning is something that an operator should fix. Package diag has the codes.
 type Warning struct {
@@ -169,6 +181,8 @@ type Counters struct {
 	Transitions  uint64 `json:"transitions"`
 	ClientsWoken uint64 `json:"clientsWoken"`
 	SplicedBytes uint64 `json:"splicedBytes"`
+	// LogLinesDropped counts the lines that the log's reader was too slow for.
+	LogLinesDropped uint64 `json:"logLinesDropped"`
 	// GossipDropped and NeighborDropped count unusable input, by reason.
 	GossipDropped   map[string]uint64 `json:"gossipDropped,omitempty"`
 	NeighborDropped map[string]uint64 `json:"neighborDropped,omitempty"`

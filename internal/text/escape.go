@@ -14,6 +14,9 @@ import (
 // Line returns s as one line that a terminal can only display. Control
 // characters, direction marks and invalid bytes are escaped, as in \x1b.
 func Line(s string) string {
+	if isPlain(s) && !strings.Contains(s, "\n") {
+		return s
+	}
 	var b strings.Builder
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
@@ -39,6 +42,9 @@ func Lines(s string) string {
 // JSON escapes what encoding/json lets through and a terminal may interpret: DEL,
 // the C1 controls and direction marks. The document's value is unchanged.
 func JSON(document string) string {
+	if isPlain(document) {
+		return document
+	}
 	var b strings.Builder
 	for _, r := range document {
 		if r == '\n' || unicode.IsGraphic(r) {
@@ -50,4 +56,14 @@ func JSON(document string) string {
 		}
 	}
 	return b.String()
+}
+
+// isPlain saves the connection log a copy of each line.
+func isPlain(s string) bool {
+	for i := range len(s) {
+		if (s[i] < ' ' || s[i] > '~') && s[i] != '\n' {
+			return false
+		}
+	}
+	return true
 }

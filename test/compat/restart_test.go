@@ -24,6 +24,13 @@ var savedTypes = map[string]string{
 	"internal/daemon/failover/saved.go":    "Saved",
 	"internal/daemon/handoff.go":           "handoff restart",
 	"internal/daemon/services/saved.go":    "Saved SavedCheck",
+	"internal/daemon/connectionlog.go":     "closedConnection",
+	"internal/events/record.go":            "Record Topic",
+	"internal/follow/client.go":            "Answer",
+	"internal/follow/follower.go":          "Memory",
+	"internal/follow/listing.go":           "Backend",
+	"internal/notify/runner.go":            "State",
+	"internal/traffic/history.go":          "Series Point",
 	"internal/gossip/clients.go":           "Clients",
 	"internal/gossip/message.go":           "Meta Drain",
 }

@@ -104,7 +104,8 @@ func TestRestartKeepsTheVIPAndEveryConnection(t *testing.T) {
 func requireCarriedOver(t *testing.T, before, after status.Status) {
 	t.Helper()
 	if after.Role != before.Role || after.Counters.Transitions != before.Counters.Transitions || !after.Started.Equal(before.Started) ||
-		after.Counters.SplicedBytes < before.Counters.SplicedBytes || !slices.Contains(after.Events, before.Events[len(before.Events)-1]) {
+		after.Counters.SplicedBytes < before.Counters.SplicedBytes ||
+		!slices.ContainsFunc(after.Events, func(e status.Event) bool { return e.Time.Equal(before.Events[0].Time) }) {
 		t.Errorf("the status was\n%+v\nand is\n%+v", before, after)
 	}
 	for i, service := range before.Services {

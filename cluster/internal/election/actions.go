@@ -3,6 +3,8 @@ package election
 import (
 	"fmt"
 	"net/netip"
+
+	"github.com/cpvip/cpvip/internal/events"
 )
 
 // Op is an operation that the machine asks its driver to perform.
@@ -65,6 +67,7 @@ type Action struct {
 	Wait    Time
 	Message *Message
 	Text    string
+	Topic   events.Topic
 }
 
 // Next returns the oldest action not yet taken.
@@ -80,7 +83,12 @@ func (m *Machine) Next() (Action, bool) {
 func (m *Machine) do(action Action) { m.actions = append(m.actions, action) }
 
 func (m *Machine) logf(format string, args ...any) {
-	m.do(Action{Op: Log, Text: fmt.Sprintf(format, args...)})
+	m.logAbout(events.Topic{}, format, args...)
+}
+
+// logAbout is for a change that other nodes log too.
+func (m *Machine) logAbout(topic events.Topic, format string, args ...any) {
+	m.do(Action{Op: Log, Text: fmt.Sprintf(format, args...), Topic: topic})
 }
 
 func (m *Machine) send(to netip.Addr, message Message) {

@@ -28,6 +28,8 @@ type acceptedOffer struct {
 	nonce, token uint64
 	mac          MAC
 	until        Time
+	// vetted means that every VIP of this node is the holder's or free.
+	vetted bool
 }
 
 // Ticket identifies a holder's run and a recent message of that run. A handover
@@ -119,9 +121,15 @@ func (m *Machine) onOffer(offer *Message) {
 	if !m.isStandby() || m.nextSendTime(0, burstLimit) > m.now || !m.meets(offer.Needs) {
 		return
 	}
+	holder := m.view.node(offer.From)
+	differs := offer.VIPs != m.digest && holder.ListsVIPs && holder.Boot == offer.Boot
+	if differs && !m.vet(offer, holder.Lacks) {
+		return
+	}
 	if offer.Nonce != m.acceptedOffer.nonce || m.now >= m.acceptedOffer.until {
 		m.acceptedOffer = acceptedOffer{nonce: offer.Nonce, token: m.config.Random(), mac: offer.MAC, until: m.now + m.config.FailoverTime}
 	}
+	m.acceptedOffer.vetted = differs
 	m.send(offer.From, Message{Kind: Accept, Nonce: offer.Nonce, Token: m.acceptedOffer.token})
 }
 
@@ -141,7 +149,7 @@ func (m *Machine) onGrant(grant *Message) {
 	if !m.isStandby() || grant.Token == 0 || grant.Token != m.acceptedOffer.token {
 		return
 	}
-	if m.now < m.acceptedOffer.until && grant.VIPs == m.digest {
+	if m.now < m.acceptedOffer.until && (grant.VIPs == m.digest || m.acceptedOffer.vetted) {
 		m.term = max(m.term, grant.Term)
 		m.resetRestarts(grant.From)
 		m.take(grant.Reason)
@@ -149,6 +157,9 @@ func (m *Machine) onGrant(grant *Message) {
 		return
 	}
 	// The grant is late, or this node has a VIP that the old holder did not have.
+	if grant.Boot == m.lastHolder.boot && grant.Seq > m.lastHolder.seq {
+		m.lastHolder.seq, m.lastHolder.released, m.lastHolder.reason = grant.Seq, true, grant.Reason
+	}
 	m.acceptedOffer, m.standby.probeAll = acceptedOffer{}, m.standby.probeAll || grant.VIPs != m.digest
 	m.probeSoon()
 }

@@ -1,6 +1,10 @@
 package election
 
-import "net/netip"
+import (
+	"net/netip"
+
+	"github.com/cpvip/cpvip/internal/events"
+)
 
 // holdState is the state of a holder, from taking the VIP to releasing it.
 type holdState struct {
@@ -115,7 +119,7 @@ func (m *Machine) Held(now Time, err error) {
 	m.tickAnnouncer()
 	m.sendHeartbeat()
 	m.do(Action{Op: Wake})
-	m.logf("%s took the VIP: %s", m.self.Name, hold.reason)
+	m.logAbout(events.Holder(m.self.Name).ByThisNode(), "%s took the VIP: %s", m.self.Name, hold.reason)
 }
 
 func (m *Machine) sendHeartbeat() {
@@ -192,7 +196,7 @@ func (m *Machine) Released(now Time, err error) {
 		m.transitions++
 		m.lastHolder.released = true
 		m.do(Action{Op: Evict})
-		m.logf("%s released the VIP: %s", m.self.Name, why.reason)
+		m.logAbout(m.releaseTopic(why), "%s released the VIP: %s", m.self.Name, why.reason)
 	}
 	m.standby.probeAll = m.standby.probeAll || why.contested
 	m.standBy()
@@ -218,4 +222,12 @@ func (m *Machine) Released(now Time, err error) {
 		m.phase = ineligible
 	}
 	m.rerank()
+}
+
+// releaseTopic makes a handover one event, which the successor words if it does take the VIP.
+func (m *Machine) releaseTopic(why releaseInfo) events.Topic {
+	if why.successor.IsValid() {
+		return events.Holder(m.view.node(why.successor).Name)
+	}
+	return events.Release(m.self.Name).ByThisNode()
 }

@@ -3,6 +3,8 @@ package election
 import (
 	"net/netip"
 	"slices"
+
+	"github.com/cpvip/cpvip/internal/events"
 )
 
 // hostWatch is how a holder finds that a member's host has died. The standard of proof is
@@ -74,7 +76,7 @@ func (m *Machine) askHost(node Node, host *watchedHost) {
 		return
 	case host.replaced && host.pings == deathPings, host.witnessed == deathProbes:
 		*host = watchedHost{next: m.now + slowProbe}
-		m.logf("the host of %s has stopped answering", node.Name)
+		m.logAbout(events.Member(node.Name, events.Missing), "%s is missing: its host has stopped answering", node.Name)
 		m.do(Action{Op: HostDied, To: node.Address})
 		return
 	case host.pings == deathPings+witnessPatience:

@@ -1,6 +1,10 @@
 package election
 
-import "net/netip"
+import (
+	"net/netip"
+
+	"github.com/cpvip/cpvip/internal/events"
+)
 
 // lastHolder is the latest holder that this node knows of, which may be this node.
 type lastHolder struct {
@@ -58,7 +62,7 @@ func (m *Machine) onHeartbeat(heartbeat *Message) {
 		m.restartChecks()
 		m.acceptedOffer = acceptedOffer{}
 		m.rerank()
-		m.logf("%s holds the VIP: %s", heartbeat.Name, heartbeat.Reason)
+		m.logAbout(events.Holder(heartbeat.Name), "%s holds the VIP: %s", heartbeat.Name, heartbeat.Reason)
 	}
 	if heartbeat.From != last.address {
 		last.address = heartbeat.From
@@ -91,7 +95,7 @@ func (m *Machine) onVIPReleased(message *Message) {
 	}
 	if said := (Ticket{Boot: message.Boot, Seq: message.Seq}); message.Contested && said != m.lastRivalRelease {
 		m.lastRivalRelease = said
-		m.logf("%s released the VIP: %s", message.Name, message.Reason)
+		m.logAbout(events.Release(message.Name), "%s released the VIP: %s", message.Name, message.Reason)
 	}
 	if m.phase == holding {
 		m.reannounce()
@@ -117,7 +121,7 @@ func (m *Machine) probeSoon() {
 // receive. A standby whose VIP checks fail connects too, in case the successor cannot act.
 func (m *Machine) tickConnect() {
 	last := &m.lastHolder
-	if m.rank != 0 && !m.missesChecks() || !m.hearsHolder() {
+	if m.rank != 0 && !m.missesChecks() || !m.hearsHolder() || m.holderLacks(0) {
 		return
 	}
 	// Without a direct path it connects to the holder's own address. That may be on
@@ -149,8 +153,11 @@ func (m *Machine) tickConnect() {
 // Connected reports how a connect to a VIP ended. Even a refusal is an answer.
 func (m *Machine) Connected(now Time, vip int, outcome Outcome) {
 	m.advance(now)
+	if outcome == Accepted || outcome == Refused {
+		m.noteUse(vip)
+	}
 	if outcome == Silent {
-		if m.hearsHolder() {
+		if m.hearsHolder() && !m.holderLacks(vip) {
 			m.lastHolder.misses++
 		}
 		return

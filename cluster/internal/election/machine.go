@@ -94,6 +94,7 @@ type Machine struct {
 	probeTest      probeTest
 	checks         checks
 	acceptedOffer  acceptedOffer
+	vetting        vetting
 	hold           holdState
 	pendingRelease releaseInfo
 }

@@ -153,6 +153,7 @@ func (m *Machine) standbySaw(sighting Sighting) {
 		if !m.trustsAnswers() {
 			return
 		}
+		m.noteUse(sighting.VIP)
 		if sighting.MAC == m.claimDelay.holderMAC {
 			m.claimDelay.holderMAC = MAC{}
 		}
@@ -161,6 +162,7 @@ func (m *Machine) standbySaw(sighting Sighting) {
 			m.vipInUse(answer{vip: sighting.VIP, mac: sighting.MAC})
 		}
 	case Claimed:
+		m.noteUse(sighting.VIP)
 		if sighting.MAC == m.claimDelay.holderMAC || m.isolated.ongoing {
 			m.claimDelay.announced, m.claimDelay.announcedAt = answer{vip: sighting.VIP, mac: sighting.MAC}, m.now
 		}

@@ -5,15 +5,11 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/cpvip/cpvip/internal/drains"
+	"github.com/cpvip/cpvip/internal/events"
 	"github.com/cpvip/cpvip/internal/gossip"
 )
-
-// tellTimeout is how long SetDrained waits for the other members.
-const tellTimeout = time.Second
 
 // Drains returns the drain records, for reading. Change them with MergeDrains or SetDrained.
 func (m *Membership) Drains() *drains.Book { return &m.drains }
@@ -21,10 +17,11 @@ func (m *Membership) Drains() *drains.Book { return &m.drains }
 // MergeDrains takes the records that are newer than those this node has.
 func (m *Membership) MergeDrains(records []gossip.Drain) {
 	for _, change := range m.drains.Merge(records) {
+		topic := events.Drain(change.Host, change.Drained).Field()
 		if change.Drained {
-			m.options.Logger.Info(fmt.Sprintf("%s is drained", change.Host))
+			m.options.Logger.Info(fmt.Sprintf("%s is drained", change.Host), topic)
 		} else {
-			m.options.Logger.Info(fmt.Sprintf("%s is back in service", change.Host))
+			m.options.Logger.Info(fmt.Sprintf("%s is back in service", change.Host), topic)
 		}
 		m.changed()
 	}
@@ -36,15 +33,6 @@ func (m *Membership) SetDrained(ctx context.Context, hosts []netip.Addr, drained
 	if slices.ContainsFunc(hosts, func(host netip.Addr) bool { return m.drains.Has(host) != drained }) {
 		return fmt.Errorf("%d hosts are drained, which is the limit: undrain some first", gossip.DrainLimit)
 	}
-	ctx, cancel := context.WithTimeout(ctx, tellTimeout)
-	defer cancel()
-	var told sync.WaitGroup
-	for _, other := range m.Others() {
-		if other.Alive {
-			// Every request carries the drains, so any reply, even a refusal, shows that they arrived.
-			told.Go(func() { _, _ = m.Ask(ctx, other.Address, gossip.Request{}) })
-		}
-	}
-	told.Wait()
+	m.tellOthers(ctx)
 	return nil
 }

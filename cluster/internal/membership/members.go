@@ -12,9 +12,6 @@ import (
 	"github.com/cpvip/cpvip/internal/gossip"
 )
 
-// forgetAfter is how long a missing member is kept, unless it is among the peers.
-const forgetAfter = 20 * time.Second
-
 // Member is a node of the cluster, or a peer that has never joined.
 type Member struct {
 	// Address is unset for a peer whose name does not resolve.
@@ -23,9 +20,12 @@ type Member struct {
 	Alive   bool
 	// JoinErr is why the latest attempt to reach a missing member failed.
 	JoinErr error
+	// Peer means that it is among the configured peers.
+	Peer bool
+	// Lapsed means that it was forgotten, or that neither it nor a backend on it has been seen for a while.
+	Lapsed bool
 
-	lostAt time.Time
-	// restored means that only the last program has been in contact with it.
+	// restored means that only the last program or session has been in contact with it.
 	restored bool
 }
 
@@ -41,8 +41,11 @@ type memberTable struct {
 	self netip.Addr
 	own  gossip.Meta
 	// peers are the configured ones, in order.
-	peers []peer
-	known map[netip.Addr]Member
+	peers  []peer
+	known  map[netip.Addr]Member
+	roster roster
+	// wasListed has the nodes that were among the peers when they were last seen, or since.
+	wasListed map[netip.Addr]bool
 }
 
 // Meta returns what this node tells the others about itself.
@@ -68,6 +71,7 @@ func (t *memberTable) moveTo(self netip.Addr) {
 		t.self = self
 		clear(t.known)
 	}
+	t.roster.join(self, t.own, time.Now())
 }
 
 func (t *memberTable) setPeers(peers []peer) (changed bool) {
@@ -84,21 +88,44 @@ func (t *memberTable) setAlive(address netip.Addr, meta gossip.Meta) (joined boo
 	if address == t.self {
 		return false
 	}
-	joined = !t.known[address].Alive
+	before, now := t.known[address], time.Now()
 	t.known[address] = Member{Address: address, Meta: meta, Alive: true}
-	return joined
+	if !before.Alive || before.Meta.Boot != meta.Boot || before.Meta.Release != meta.Release {
+		t.roster.join(address, meta, now)
+		// Otherwise it would seem to have come after the others were last seen.
+		for host := range t.roster {
+			if t.isAlive(host) {
+				t.roster.see(host, now, 0)
+			}
+		}
+	}
+	return !before.Alive
 }
 
-func (t *memberTable) setMissing(address netip.Addr) (name string, lost bool) {
+func (t *memberTable) isAlive(host netip.Addr) bool { return host == t.self || t.known[host].Alive }
+
+// setMissing returns the member's record, which is invalid if it was not alive.
+func (t *memberTable) setMissing(address netip.Addr) gossip.MemberRecord {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	member := t.known[address]
 	if !member.Alive {
-		return "", false
+		return gossip.MemberRecord{}
 	}
-	member.Alive, member.restored, member.lostAt = false, false, time.Now()
+	member.Alive, member.restored = false, false
 	t.known[address] = member
-	return member.Meta.Name, true
+	t.roster.see(address, time.Now(), 0)
+	return t.roster[address]
+}
+
+// doubtAll has each live member joined again.
+func (t *memberTable) doubtAll() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for address, member := range t.known {
+		member.restored = member.Alive
+		t.known[address] = member
+	}
 }
 
 func (t *memberTable) isRestored(address netip.Addr) bool {
@@ -120,20 +147,6 @@ func (t *memberTable) isListed(address netip.Addr) bool {
 	return slices.ContainsFunc(t.peers, func(p peer) bool { return slices.Contains(p.addresses, address) })
 }
 
-// removeExpired removes the members that have been missing for forgetAfter, and returns them.
-func (t *memberTable) removeExpired() (expired []Member) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	maps.DeleteFunc(t.known, func(address netip.Addr, member Member) bool {
-		gone := !member.Alive && !t.isListed(address) && time.Since(member.lostAt) > forgetAfter
-		if gone {
-			expired = append(expired, member)
-		}
-		return gone
-	})
-	return expired
-}
-
 // Members returns this node's address, and all members including this node:
 // first the peers in their configured order, then the rest by name.
 func (t *memberTable) Members() (self netip.Addr, members []Member) {
@@ -146,12 +159,16 @@ func (t *memberTable) Members() (self netip.Addr, members []Member) {
 		member, known := rest[address]
 		switch {
 		case !resolved:
-			members = append(members, Member{Meta: gossip.Meta{Name: p.name}})
+			members = append(members, Member{Meta: gossip.Meta{Name: p.name}, Peer: true})
 		case known || !slices.ContainsFunc(members, func(e Member) bool { return e.Address == address }):
-			member.Address, member.Meta.Name = address, cmp.Or(member.Meta.Name, p.name)
+			member.Address, member.Meta.Name, member.Peer = address, cmp.Or(member.Meta.Name, p.name), true
 			members = append(members, member)
 			delete(rest, address)
 		}
+	}
+	for address, member := range rest {
+		member.Lapsed = !member.Alive && t.hasLapsed(address)
+		rest[address] = member
 	}
 	return t.self, append(members, slices.SortedFunc(maps.Values(rest), func(a, b Member) int {
 		return cmp.Or(cmp.Compare(a.Meta.Name, b.Meta.Name), a.Address.Compare(b.Address))

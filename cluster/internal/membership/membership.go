@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -24,9 +25,9 @@ import (
 type Options struct {
 	// Meta is what this node first tells the others about itself.
 	Meta gossip.Meta
-	// VIPs are never taken for a peer's address. The first one identifies the cluster.
+	// VIPs are never taken for a peer's address. The first one identifies the cluster; see label.go.
 	VIPs []netip.Addr
-	// ListenOnVIP lets nodes join through the first VIP while this host has it.
+	// ListenOnVIP lets nodes join through the VIPs while this host has them.
 	ListenOnVIP bool
 	Port        uint16
 	Logger      *zap.Logger
@@ -51,6 +52,8 @@ type Settings struct {
 	Peers []string
 	// Secrets are shared by the nodes. The first encrypts, and all decrypt.
 	Secrets []string
+	// ForgetAfter is how long a member that died is missing, unless it is among the peers.
+	ForgetAfter time.Duration
 }
 
 // Membership is this node's part in the gossip. Its methods are safe for concurrent use.
@@ -65,6 +68,8 @@ type Membership struct {
 	session  atomic.Pointer[gossip.Session]
 	// sessionErr is why the latest attempt to open a session failed, if it did.
 	sessionErr atomic.Pointer[error]
+	// label is the one to gossip under, and rememberedLabel the one that the last run ended with.
+	label, rememberedLabel atomic.Pointer[netip.Addr]
 
 	memberTable
 	// drains are exchanged whole when members join, and every few seconds.
@@ -89,11 +94,13 @@ type Membership struct {
 func New(options Options) *Membership {
 	m := &Membership{
 		options:     options,
-		memberTable: memberTable{own: options.Meta, known: map[netip.Addr]Member{}},
+		memberTable: memberTable{own: options.Meta, known: map[netip.Addr]Member{}, roster: roster{}, wasListed: map[netip.Addr]bool{}},
 		requests:    make(chan gossip.Message, requestBacklog),
 		refresh:     async.NewSignal(),
 	}
+	m.own.VIPs = gossip.NewVIPList(options.VIPs)
 	m.settings.Store(&options.Settings)
+	m.label.Store(&options.VIPs[0])
 	m.resolver.Changed = m.Refresh
 	return m
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,6 +17,9 @@ import (
 // requestBacklog is how many requests are answered at once, and how many more may wait.
 const requestBacklog = 16
 
+// tellTimeout is how long a change waits for the other members.
+const tellTimeout = time.Second
+
 // completeRequest gives a reply to the Ask that waits for it, if any.
 func (m *Membership) completeRequest(reply gossip.Reply) {
 	if waiter, ok := m.waiting.LoadAndDelete(reply.ID); ok {
@@ -23,7 +28,7 @@ func (m *Membership) completeRequest(reply gossip.Reply) {
 }
 
 // Ask passes a request to the Options.Answer of the member at an address, and
-// returns its reply. The request also carries this node's drains.
+// returns its reply. The request also carries this node's drains and roster.
 // Give ctx a deadline, since the request is not repeated if the reply is lost.
 func (m *Membership) Ask(ctx context.Context, member netip.Addr, request gossip.Request) ([]byte, error) {
 	request.ID = rand.Uint64()
@@ -32,7 +37,7 @@ func (m *Membership) Ask(ctx context.Context, member netip.Addr, request gossip.
 	defer m.waiting.Delete(request.ID)
 	// Delivery ignores ctx, but ends by itself within seconds.
 	go func() {
-		if err := m.Deliver(gossip.Message{Request: &request, Drains: m.drains.Records()}, member); err != nil {
+		if err := m.Deliver(gossip.Message{Request: &request, Drains: m.drains.Records(), Roster: m.Roster()}, member); err != nil {
 			m.completeRequest(gossip.Reply{ID: request.ID, Error: fmt.Sprintf("cannot ask %s: %v", member, err)})
 		}
 	}()
@@ -45,6 +50,20 @@ func (m *Membership) Ask(ctx context.Context, member netip.Addr, request gossip.
 	case <-ctx.Done():
 		return nil, fmt.Errorf("%s did not reply: %w", member, ctx.Err())
 	}
+}
+
+// tellOthers gives the drains and the roster to the members that are alive.
+func (m *Membership) tellOthers(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, tellTimeout)
+	defer cancel()
+	var told sync.WaitGroup
+	for _, other := range m.Others() {
+		if other.Alive {
+			// Every request carries them, so any reply, even a refusal, shows that they arrived.
+			told.Go(func() { _, _ = m.Ask(ctx, other.Address, gossip.Request{}) })
+		}
+	}
+	told.Wait()
 }
 
 func (m *Membership) answerRequests(ctx context.Context) {

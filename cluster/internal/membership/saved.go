@@ -2,7 +2,6 @@ package membership
 
 import (
 	"net/netip"
-	"time"
 
 	"github.com/cpvip/cpvip/internal/gossip"
 	"github.com/cpvip/cpvip/internal/resolve"
@@ -20,7 +19,6 @@ type SavedMember struct {
 	Address netip.Addr
 	Meta    gossip.Meta
 	Alive   bool
-	LostAt  time.Time
 }
 
 // Suspend returns what this node knows, and makes Run end without leaving. The
@@ -31,7 +29,7 @@ func (m *Membership) Suspend() Saved {
 	defer m.mu.Unlock()
 	saved := Saved{Self: m.self, Names: m.resolver.Save()}
 	for _, member := range m.known {
-		saved.Members = append(saved.Members, SavedMember{member.Address, member.Meta, member.Alive, member.lostAt})
+		saved.Members = append(saved.Members, SavedMember{member.Address, member.Meta, member.Alive})
 	}
 	return saved
 }
@@ -41,6 +39,6 @@ func (m *Membership) Resume(saved Saved) {
 	m.self = saved.Self
 	m.resolver.Restore(saved.Names)
 	for _, member := range saved.Members {
-		m.known[member.Address] = Member{Address: member.Address, Meta: member.Meta, Alive: member.Alive, lostAt: member.LostAt, restored: true}
+		m.known[member.Address] = Member{Address: member.Address, Meta: member.Meta, Alive: member.Alive, restored: true}
 	}
 }

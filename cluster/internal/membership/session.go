@@ -1,12 +1,15 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/cpvip/cpvip/internal/async"
+	"github.com/cpvip/cpvip/internal/events"
 	"github.com/cpvip/cpvip/internal/gossip"
 )
 
@@ -16,14 +19,12 @@ const refreshInterval = time.Second
 // reconcile follows the host's address, publishes changes, and rejoins missing
 // members, which memberlist never does by itself.
 func (m *Membership) reconcile(ctx context.Context) {
-	err := m.followAddress()
-	m.sessionErr.Store(&err)
-	for _, member := range m.removeExpired() {
-		if member.Meta.Name != "" {
-			m.options.Logger.Info(fmt.Sprintf("forgot %s (%s): it is missing, and not among the peers", member.Meta.Name, member.Address))
-		}
-		m.changed()
+	if session := m.session.Load(); session != nil {
+		m.followLabel(session)
 	}
+	err := cmp.Or(m.relabel(), m.followAddress())
+	m.sessionErr.Store(&err)
+	m.reviewAbsent()
 	session := m.session.Load()
 	if session == nil {
 		return
@@ -47,8 +48,12 @@ func (m *Membership) reconcile(ctx context.Context) {
 func (m *Membership) startSession(address netip.Addr) error {
 	m.moveTo(address)
 	m.published = m.Meta()
+	var listenOn []netip.Addr
+	if m.options.ListenOnVIP {
+		listenOn = m.options.VIPs
+	}
 	session, err := gossip.Start(gossip.Options{
-		Address: netip.AddrPortFrom(address, m.options.Port), VIP: m.options.VIPs[0], ListenOnVIP: m.options.ListenOnVIP,
+		Address: netip.AddrPortFrom(address, m.options.Port), Label: *m.label.Load(), ListenOn: listenOn,
 		Secrets: m.settings.Load().Secrets, Handler: handler{m}, Drops: &m.Drops, Logger: m.options.Logger,
 	})
 	if err != nil {
@@ -62,6 +67,10 @@ func (m *Membership) startSession(address netip.Addr) error {
 func (m *Membership) leave() {
 	if session := m.session.Swap(nil); session != nil {
 		if !m.suspended.Load() {
+			// To memberlist's callbacks, leaving looks like dying. A member that misses both datagrams hears from the others.
+			for _, other := range slices.Repeat(m.Others(), 2) {
+				session.Send(gossip.Message{Leaving: m.Meta().Boot}, other.Address)
+			}
 			session.Leave()
 		}
 		session.Close()
@@ -80,11 +89,16 @@ func (m *Membership) join(ctx context.Context, session *gossip.Session, address 
 		err := session.Join(address)
 		// One that is restarting too gets a second try.
 		if err != nil && m.isRestored(address) && async.Sleep(ctx, refreshInterval) {
-			if err = session.Join(address); err != nil && m.isRestored(address) {
-				handler{m}.MemberLost(address)
-			}
+			err = session.Join(address)
+		}
+		if m.session.Load() != session {
+			return
+		}
+		if err != nil && m.isRestored(address) {
+			handler{m}.MemberLost(address)
 		}
 		m.setJoinError(address, err)
+		m.searchLabel(ctx, session, address, err)
 		async.Sleep(ctx, refreshInterval*9/10)
 	})
 }
@@ -96,21 +110,31 @@ func (h handler) Drains() []gossip.Drain { return h.drains.Records() }
 
 func (h handler) MemberAlive(address netip.Addr, meta gossip.Meta) {
 	if h.setAlive(address, meta) {
-		h.options.Logger.Info(fmt.Sprintf("%s (%s) joined", meta.Name, address))
+		h.options.Logger.Info(fmt.Sprintf("%s (%s) joined", meta.Name, address), events.Member(meta.Name, events.Joined).Field())
 	}
 	h.changed()
 }
 
 func (h handler) MemberLost(address netip.Addr) {
-	if name, lost := h.setMissing(address); lost {
-		h.options.Logger.Warn(fmt.Sprintf("%s (%s) is missing: it left, or stopped answering gossip", name, address))
+	switch record := h.setMissing(address); {
+	case record.Departure == gossip.Left:
+		h.options.Logger.Info(fmt.Sprintf("%s (%s) left: its cpvip was stopped", record.Name, address), events.Member(record.Name, events.Left).Field())
+	case record.Valid():
+		h.options.Logger.Warn(fmt.Sprintf("%s (%s) is missing: it stopped answering gossip", record.Name, address), events.Member(record.Name, events.Missing).Field())
 	}
+	h.reviewAbsent()
 	h.changed()
 }
 
 func (h handler) Receive(message gossip.Message) {
 	h.MergeDrains(message.Drains)
+	h.mergeRoster(message.Roster)
 	switch {
+	case message.Leaving != 0:
+		h.noteLeaving(message.From, message.Leaving)
+	case message.Relabel == h.options.VIPs[0]:
+		h.label.Store(&message.Relabel)
+		h.Refresh()
 	case message.Request != nil:
 		select {
 		case h.requests <- message:

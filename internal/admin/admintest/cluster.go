@@ -15,7 +15,7 @@ func Cluster(now time.Time) status.Status {
 		Config:         status.Config{Path: "/etc/cpvip/cpvip.yaml", Hash: "9f2c41d0", Loaded: now.Add(-time.Hour)},
 		ServicesSeenBy: "cp1",
 		Services:       []status.Service{{Name: "api", Port: "6443", Connections: 6, MaxConnections: 1000}},
-		Events:         []status.Event{{Time: now.Add(-5 * time.Minute), Message: "cp1 took the VIP: cp3 stopped answering"}},
+		Events:         []status.Event{{Time: now.Add(-5 * time.Minute), Node: "cp1", Message: "cp1 took the VIP: cp3 stopped answering"}},
 	}
 	for i, n := range []string{"1", "2", "3"} {
 		s.Members = append(s.Members, status.Member{
@@ -38,7 +38,7 @@ func WithText(s status.Status, text string) status.Status {
 	s.Services = []status.Service{{Name: text, Port: text, Backends: []status.Backend{
 		{Address: text, Name: text, State: status.BackendState(text), Reason: text},
 	}}}
-	s.Events = []status.Event{{Time: s.Started, Message: text}}
+	s.Events = []status.Event{{Time: s.Started, Node: text, Message: text, AlsoSeenBy: []string{text}}}
 	s.Warnings = []status.Warning{{Code: text, Message: text}}
 	return s
 }

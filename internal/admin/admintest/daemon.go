@@ -15,14 +15,17 @@ import (
 
 	"github.com/cpvip/cpvip/internal/admin"
 	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/follow"
 	"github.com/cpvip/cpvip/internal/status"
+	"github.com/cpvip/cpvip/internal/traffic"
 )
 
 // Daemon reports what it is told to, and answers each command by describing it.
 type Daemon struct {
-	mu     sync.Mutex
-	status status.Status
-	err    error
+	mu      sync.Mutex
+	status  status.Status
+	traffic []traffic.Series
+	err     error
 }
 
 // NewDaemon returns a daemon that reports a healthy cluster.
@@ -87,6 +90,36 @@ func (d *Daemon) Drain(_ context.Context, host string, timeout time.Duration) (s
 func (d *Daemon) Undrain(_ context.Context, host string) (string, error) {
 	return "undrain(" + host + ")", d.Ready()
 }
+
+// Forget implements admin.Daemon.
+func (d *Daemon) Forget(_ context.Context, node string) (string, error) {
+	return "forget(" + node + ")", d.Ready()
+}
+
+// Events implements admin.Daemon.
+func (d *Daemon) Events(context.Context) []status.Event { return d.LocalStatus().Events }
+
+// Connections implements admin.Daemon. It has none, and describes the filter in a note.
+func (d *Daemon) Connections(_ context.Context, filter status.ConnectionFilter) ([]status.Connection, []string, error) {
+	return nil, []string{fmt.Sprintf("connections(%v)", filter)}, d.Ready()
+}
+
+// ReportTraffic sets the history.
+func (d *Daemon) ReportTraffic(series []traffic.Series) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.traffic = series
+}
+
+// Traffic implements admin.Daemon.
+func (d *Daemon) Traffic() []traffic.Series {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return append([]traffic.Series{}, d.traffic...)
+}
+
+// Listing implements admin.Daemon.
+func (d *Daemon) Listing() (follow.Listing, error) { return follow.Listing{}, d.Ready() }
 
 // SocketPath returns an unused path that is short enough for a socket, which
 // one under t.TempDir may not be.

@@ -1,12 +1,15 @@
-// Draws /status once a second. What the daemon reports only ever becomes text
+// Draws /status once a second, over the history from /traffic. What the daemon reports only ever becomes text
 // nodes, never markup.
 
 const pollInterval = 1000;
 const pollTimeout = 5000;
-// A plot spans this many milliseconds, once the page has been open that long.
-const plotSpan = 120_000;
+// A plot spans this many milliseconds, once the daemon has run that long.
+const plotSpan = 3_600_000;
 const shortestPlotSpan = 20_000;
-const eventsShown = 12;
+const historyInterval = 30_000;
+// The daemon has a point every 10 s, so a longer gap is a time of which it knows nothing.
+const longestGap = 35_000;
+const fewestEventsShown = 12;
 
 const tones = {
   healthy: "good", degraded: "caution", unsteady: "caution", "cannot serve": "caution",
@@ -65,19 +68,21 @@ function age(time, now) {
   return `${Math.floor(seconds / 86400)} days`;
 }
 
+const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
 const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}`;
 const serving = (backend) => backend.state === "ready" || backend.state === "unverified";
 
 // Traffic
 
-// traffic holds the recent samples of each service and backend, by keyOf.
-let traffic = new Map();
-const keyOf = (service, backend) => JSON.stringify([service.name, backend?.address]);
+// history has the daemon's points and live has this page's, for each service and backend by keyOf.
+let history = new Map();
+let live = new Map();
+const keyOf = (service, backend) => JSON.stringify([service, backend ?? ""]);
 
 function record(status, time) {
   const next = new Map();
   const sample = (key, total, connections) => {
-    const samples = (traffic.get(key) ?? []).filter((s) => time - s.time <= plotSpan);
+    const samples = (live.get(key) ?? []).filter((s) => time - s.time <= 4 * historyInterval);
     const last = samples.at(-1);
     // Each node counts its own totals, so they cannot be compared across a failover.
     const comparable = last?.source === status.servicesSeenBy && total >= last.total;
@@ -88,29 +93,56 @@ function record(status, time) {
     let sum = 0;
     for (const backend of service.backends) {
       const total = backend.bytesSent + backend.bytesReceived;
-      sample(keyOf(service, backend), total, backend.connections);
+      sample(keyOf(service.name, backend.address), total, backend.connections);
       sum += total;
     }
-    sample(keyOf(service), sum, service.connections);
+    sample(keyOf(service.name), sum, service.connections);
   }
-  traffic = next;
+  live = next;
+}
+
+function samplesOf(service, backend) {
+  const key = keyOf(service.name, backend?.address);
+  const past = history.get(key) ?? [];
+  const end = past.at(-1)?.time ?? 0;
+  return [...past, ...live.get(key).filter((s) => s.time > end)];
+}
+
+// axisOf gives every plot the same times, so that events line up with all of them.
+function axisOf(status, now) {
+  const first = Math.min(now, ...status.services.map((service) => samplesOf(service)[0]?.time ?? now),
+    ...status.events.map((event) => Date.parse(event.time)).filter((time) => now - time <= plotSpan));
+  const span = Math.min(plotSpan, Math.max(shortestPlotSpan, now - first));
+  return { now, span, x: (time) => Math.min(100, 100 - 100 * (now - time) / span).toFixed(2) };
 }
 
 const peakOf = (samples, field) => Math.max(0, ...samples.map((s) => s[field] ?? 0));
 
-function plot(samples, field, peak = peakOf(samples, field)) {
-  const known = samples.filter((s) => s[field] !== undefined);
-  const end = samples.at(-1).time;
-  const span = Math.max(shortestPlotSpan, end - (known[0]?.time ?? end));
-  const x = (s) => (100 - 100 * (end - s.time) / span).toFixed(2);
-  const line = known.map((s) => `${x(s)},${(29 - 26 * s[field] / (peak || 1)).toFixed(2)}`).join(" ");
-  const area = known.length ? `${x(known[0])},30 ${line} ${x(known.at(-1))},30` : "";
-  return svg("svg", { class: "plot", viewBox: "0 0 100 30", preserveAspectRatio: "none", "aria-hidden": "true" },
-    svg("polygon", { points: area }), svg("polyline", { points: line }));
+function plot(axis, samples, field, peak = peakOf(samples, field), marks = []) {
+  const runs = [];
+  for (const s of samples.filter((s) => s[field] !== undefined && axis.now - s.time <= axis.span)) {
+    if (!runs.length || s.time - runs.at(-1).at(-1).time > longestGap) runs.push([]);
+    runs.at(-1).push(s);
+  }
+  const shapes = runs.flatMap((run) => {
+    const line = run.map((s) => `${axis.x(s.time)},${(29 - 26 * s[field] / (peak || 1)).toFixed(2)}`).join(" ");
+    const area = `${axis.x(run[0].time)},30 ${line} ${axis.x(run.at(-1).time)},30`;
+    return [svg("polygon", { points: area }), svg("polyline", { points: line })];
+  });
+  return svg("svg", { class: "plot", viewBox: "0 0 100 30", preserveAspectRatio: "none", "aria-hidden": "true" }, ...shapes, ...marks);
 }
 
+function eventMarks(axis, events) {
+  return events.filter((event) => axis.now - Date.parse(event.time) <= axis.span).map((event) => {
+    const x = axis.x(Date.parse(event.time));
+    return svg("line", { class: "mark", x1: x, x2: x, y1: 0, y2: 30 }, svg("title", {}, `${clock(event.time)} ${event.message}`));
+  });
+}
+
+const axisLabels = (axis) => el("p", "axis faint", el("span", "", clock(axis.now - axis.span)), el("span", "", clock(axis.now - axis.span / 2)), el("span", "", "now"));
+
 function rateOf(samples) {
-  const { rate } = samples.at(-1);
+  const rate = samples.findLast((s) => s.rate !== undefined)?.rate;
   return rate === undefined ? "–" : `${bytes(rate)}/s`;
 }
 
@@ -127,6 +159,8 @@ function table(columns, rows) {
 function notices(status) {
   return [
     ...status.outages.map((outage) => el("p", "notice bad", `${sentence(outage)}.`)),
+    ...status.members.filter((m) => m.name === status.holder && m.lacksVIP)
+      .map((m) => el("p", "notice caution", `Nobody holds ${m.lacksVIP.join(", ")}, since ${m.name} does not have it in its config.`)),
     ...status.warnings.map((w) => el("p", "notice caution", el("code", "", w.code), " ", w.message)),
   ];
 }
@@ -157,17 +191,16 @@ function membersCard(status) {
   return card("members", "Members", table([["Node", ""], ["State", ""], ["Version", ""], ["Config", "wide"]], rows));
 }
 
-function serviceCard(status, service) {
-  const samples = traffic.get(keyOf(service));
-  const samplesOf = (backend) => traffic.get(keyOf(service, backend));
+function serviceCard(status, service, axis) {
+  const samples = samplesOf(service);
   // One scale for all backends shows an uneven share.
-  const peak = Math.max(...service.backends.map((b) => peakOf(samplesOf(b), "rate")));
+  const peak = Math.max(...service.backends.map((b) => peakOf(samplesOf(service, b), "rate")));
   const rows = service.backends.map((b) => [
     [el("strong", "", b.address), el("span", "detail", [b.name, b.backup && "backup"].filter(Boolean).join(", "))],
     [badge(b.state), el("span", "reason", b.reason)],
     count(b.connections),
-    rateOf(samplesOf(b)),
-    plot(samplesOf(b), "rate", peak),
+    rateOf(samplesOf(service, b)),
+    plot(axis, samplesOf(service, b), "rate", peak),
   ]);
   const refused = Object.values(service.refused ?? {}).reduce((sum, n) => sum + n, 0);
   const facts = [
@@ -175,11 +208,13 @@ function serviceCard(status, service) {
     service.reachable !== undefined && (service.reachable ? "reachable" : "unreachable"),
     service.unconfirmed && "not reached yet",
     `${service.backends.filter(serving).length} of ${service.backends.length} serving`,
+    service.following?.node && `listed by ${service.following.node}`,
     refused && `${count(refused)} refused`,
     status.role !== "none" && `as ${status.servicesSeenBy} sees it`,
   ];
   const gauge = (label, value, field, peakText) => el("div", "gauge",
-    el("p", "", el("span", "figure", value), el("span", "faint", label), el("span", "faint peak", `peak ${peakText}`)), plot(samples, field));
+    el("p", "", el("span", "figure", value), el("span", "faint", label), el("span", "faint peak", `peak ${peakText}`)),
+    plot(axis, samples, field, undefined, eventMarks(axis, status.events)), axisLabels(axis));
   return card("service", [el("span", "name", service.name), el("span", "faint", facts.filter(Boolean).join(" · "))],
     el("div", "gauges",
       gauge("connections", count(service.connections), "connections", count(peakOf(samples, "connections"))),
@@ -187,14 +222,23 @@ function serviceCard(status, service) {
     table([["Backend", ""], ["State", ""], ["Open", "number"], ["Traffic", "number wide"], ["", "spark wide"]], rows));
 }
 
-function eventsCard(status, now) {
+// timelineCard lists every event that the plots mark, newest first, under the traffic of all services.
+function timelineCard(status, axis) {
   if (!status.events.length) return null;
-  const items = status.events.slice(-eventsShown).reverse().map((event) => {
-    const time = el("time", "faint", `${age(event.time, now)} ago`);
+  const marks = eventMarks(axis, status.events);
+  const items = status.events.slice(-Math.max(fewestEventsShown, marks.length)).reverse().map((event) => {
+    const recent = axis.now - Date.parse(event.time) <= plotSpan;
+    const time = el("time", "faint", recent ? clock(event.time) : `${age(event.time, axis.now)} ago`);
     time.title = time.dateTime = event.time;
-    return el("li", "", time, el("span", "", event.message));
+    return el("li", "", time, el("strong", "", event.node), el("span", "", event.message));
   });
-  return card("events", "Recent events", el("ol", "", items));
+  const total = new Map();
+  for (const { time, rate } of status.services.flatMap((service) => samplesOf(service))) {
+    if (rate !== undefined) total.set(time, (total.get(time) ?? 0) + rate);
+  }
+  const samples = [...total].map(([time, rate]) => ({ time, rate })).sort((a, b) => a.time - b.time);
+  return card("events", ["Timeline", el("span", "faint", "all traffic, with a line at each event")],
+    el("div", "gauge", plot(axis, samples, "rate", undefined, marks), axisLabels(axis)), el("ol", "", items));
 }
 
 // The loop
@@ -210,23 +254,36 @@ function draw(status, now) {
   showVerdict(sentence(status.health), tones[status.health]);
   const role = status.role === "none" ? "plain balancer" : status.role;
   patch(document.querySelector("#viewer"), el("span", "", `${status.node} · ${role} · ${status.version}`));
+  const axis = axisOf(status, now);
   patch(document.querySelector("main"), el("main", "", notices(status), vipCard(status, now), membersCard(status),
-    status.services.map((service) => serviceCard(status, service)), eventsCard(status, now)));
+    status.services.map((service) => serviceCard(status, service, axis)), timelineCard(status, axis)));
 }
 
 let lastAnswer;
+let historyFetched = -Infinity;
+// Times are the daemon's, because the browser's clock may differ. Its Date header has only whole seconds.
+let clockOffset;
+
+async function get(route) {
+  // fetch refuses a URL with a password, which a relative one would inherit.
+  const response = await fetch(new URL(route, location.origin + location.pathname), { signal: AbortSignal.timeout(pollTimeout) });
+  if (!response.ok) throw new Error(`HTTP ${response.status}`);
+  const offset = (Date.parse(response.headers.get("Date")) + 500 || Date.now()) - performance.now();
+  if (!(Math.abs(offset - clockOffset) < 2000)) clockOffset = offset;
+  return response.json();
+}
 
 async function poll() {
   const offline = document.querySelector("#offline");
   try {
-    // fetch refuses a URL with a password, which a relative one would inherit.
-    const url = new URL("status", location.origin + location.pathname);
-    const response = await fetch(url, { signal: AbortSignal.timeout(pollTimeout) });
-    if (!response.ok) throw new Error(`HTTP ${response.status}`);
-    const status = await response.json();
-    record(status, performance.now());
-    // Ages use the daemon's clock, because the browser's may differ.
-    draw(status, Date.parse(response.headers.get("Date")) || Date.now());
+    if (performance.now() - historyFetched >= historyInterval) {
+      history = new Map((await get("traffic")).map((series) => [keyOf(series.service, series.backend), series.points]));
+      historyFetched = performance.now();
+    }
+    const status = await get("status");
+    const now = performance.now() + clockOffset;
+    record(status, now);
+    draw(status, now);
     lastAnswer = new Date();
     offline.hidden = true;
   } catch (error) {

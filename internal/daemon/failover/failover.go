@@ -27,6 +27,8 @@ type Options struct {
 	Logger   *zap.Logger
 	// HostDied is called on the holder when a member's host has died.
 	HostDied func(netip.Addr)
+	// Moved is called when this node has taken or released the VIP. It must not block.
+	Moved func(holding bool)
 	// Saved is the zero value unless this program takes over from another.
 	Saved Saved
 }
@@ -60,7 +62,7 @@ func Open(options Options) (*Failover, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Failover{options: options, secrets: secrets, seat: &seat{host: host, vips: options.Config.VIPs, logger: options.Logger, held: options.Saved.Holding}}
+	f := &Failover{options: options, secrets: secrets, seat: &seat{host: host, vips: options.Config.VIPs, logger: options.Logger, moved: options.Moved, held: options.Saved.Holding}}
 	f.peers.Store(&options.Config.Peers)
 	f.resolvePeers(context.Background())
 	return f, nil
@@ -87,6 +89,9 @@ func (f *Failover) Attach(b *balancer.Balancer, answer func(context.Context, []b
 	}
 	if err != nil {
 		return err
+	}
+	if memory := f.options.Saved.Memory; memory != nil {
+		_ = f.Cluster.Remember(memory) // the state directory and the members have it too
 	}
 	f.Cluster.SetBackends(nil)
 	b.WatchArrivals(f.noteArrival)
@@ -131,4 +136,12 @@ func (f *Failover) Reload(current, next *config.Config, applyRest func() error) 
 	f.peers.Store(&next.Peers)
 	newSecrets, f.secrets = !slices.Equal(secrets, f.secrets), secrets
 	return newSecrets, f.Cluster.Configure(settings(next, secrets))
+}
+
+// Interface returns the first VIP's, or "" while there is none.
+func (f *Failover) Interface() string {
+	if places := f.seat.host.Link().Places; len(places) > 0 {
+		return places[0].Interface
+	}
+	return ""
 }

@@ -10,12 +10,18 @@ import (
 	"github.com/cpvip/cpvip/cluster"
 )
 
-// FindMember returns the address of the member with a name or an address. It is unset if there is none.
+// FindMember returns the address of the member with a name or an address, or else of the latest
+// former member with it. It is unset if there is none.
 func (f *Failover) FindMember(host string) (netip.Addr, error) {
 	address, _ := netip.ParseAddr(host)
-	found := slices.DeleteFunc(f.Cluster.Snapshot().Members, func(m cluster.Member) bool {
+	isOther := func(m cluster.Member) bool {
 		return !m.Address.IsValid() || m.Address != address && !strings.EqualFold(m.Name, host)
-	})
+	}
+	seen := f.Cluster.Snapshot()
+	found := slices.DeleteFunc(seen.Members, isOther)
+	if former := slices.DeleteFunc(seen.Former, isOther); len(found) == 0 && len(former) > 0 {
+		return former[len(former)-1].Address, nil
+	}
 	// A missing member's name may have passed to its replacement.
 	if slices.ContainsFunc(found, func(m cluster.Member) bool { return m.Alive }) {
 		found = slices.DeleteFunc(found, func(m cluster.Member) bool { return !m.Alive })

@@ -27,7 +27,7 @@ func readSecrets(cfg *config.Config) ([]string, error) {
 
 func settings(cfg *config.Config, secrets []string) cluster.Settings {
 	return cluster.Settings{
-		Peers: cfg.Peers, Secrets: secrets, FailoverTime: cfg.FailoverTime, Services: servicesOnVIPs(cfg),
+		Peers: cfg.Peers, Secrets: secrets, FailoverTime: cfg.FailoverTime, ForgetAfter: cfg.ForgetAfter, Services: servicesOnVIPs(cfg),
 		BackendPort: firstBackendPort(cfg), ConfigHash: cfg.Hash(), SharedConfigHash: cfg.SharedHash(),
 		AskByTCP: cfg.ConflictCheck == config.ConflictTCP, AlsoAskByTCP: cfg.ConflictCheck == config.ConflictAuto,
 	}

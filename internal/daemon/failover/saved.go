@@ -16,7 +16,9 @@ import (
 
 // Saved is what a Failover passes to the next program. It is a format between releases.
 type Saved struct {
-	Cluster                        []byte
+	Cluster []byte
+	// Memory is kept even if the VIPs change, which drops Cluster.
+	Memory                         []byte
 	GossipDropped, NeighborDropped map[string]uint64
 
 	// Only a holder keeps its locks and its steering. So a standby can come back with any config.
@@ -34,6 +36,7 @@ func (f *Failover) Suspend() Saved {
 	saved := f.options.Saved
 	if f.Cluster != nil {
 		saved.Cluster, saved.Holding = f.Cluster.Suspended()
+		saved.Memory = f.Cluster.Memory()
 		saved.GossipDropped, saved.NeighborDropped = f.dropped(f.Cluster.Snapshot().Dropped)
 	}
 	if !saved.Holding {

@@ -23,6 +23,7 @@ type seat struct {
 	// steering is nil where the balancer binds the VIPs itself.
 	steering *vip.Steering
 	logger   *zap.Logger
+	moved    func(holding bool)
 
 	held bool
 	// places are where the VIPs go, for the data path, which must not wait for the host's lock.
@@ -84,7 +85,7 @@ func (s *seat) hold() error {
 	if err := s.host.Hold(); err != nil {
 		return errors.Join(err, s.switchSteering(s.held))
 	}
-	s.held = true
+	s.setHeld(true)
 	if adopting {
 		unsteered, err := s.host.Connections()
 		s.unsteered.Store(&unsteered)
@@ -97,20 +98,27 @@ func (s *seat) hold() error {
 // clients on this host, whose source is the VIP, and other programs' connections.
 func (s *seat) release() error {
 	if s.held {
-		s.balancer.Reset(func(flow balancer.Flow) bool { return s.isVIP(flow.Client) })
+		s.balancer.ResetBecause("vip-moved", func(flow balancer.Flow) bool { return s.isVIP(flow.Client) })
 		relayed := map[netip.AddrPort]bool{}
 		for _, flow := range s.balancer.Flows() {
 			relayed[flow.Client] = s.isVIP(flow.Destination)
 		}
 		s.warnOfTimeouts(s.host.Reset(func(c vip.Connection) bool { return !relayed[c.Remote] }))
 	}
-	s.held = false
+	defer s.setHeld(false)
 	s.unsteered.Store(nil)
 	return s.host.Release()
 }
 
+func (s *seat) setHeld(held bool) {
+	if s.held != held {
+		s.held = held
+		s.moved(held)
+	}
+}
+
 func (s *seat) evict() {
-	s.balancer.Reset(func(flow balancer.Flow) bool { return s.isVIP(flow.Destination) })
+	s.balancer.ResetBecause("vip-moved", func(flow balancer.Flow) bool { return s.isVIP(flow.Destination) })
 	// This catches the local clients that connected during release.
 	s.warnOfTimeouts(errors.Join(s.host.Reset(func(vip.Connection) bool { return true }), s.switchSteering(false)))
 }

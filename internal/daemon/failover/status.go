@@ -29,9 +29,7 @@ func (f *Failover) Describe(s *status.Status) {
 	for _, address := range f.seat.vips {
 		s.VIP = append(s.VIP, address.String())
 	}
-	if len(link.Places) > 0 {
-		s.Interface = link.Places[0].Interface
-	}
+	s.Interface = f.Interface()
 	for _, member := range seen.Members {
 		s.Members = append(s.Members, describeMember(member))
 	}
@@ -44,7 +42,10 @@ func describeMember(member cluster.Member) status.Member {
 	described := status.Member{
 		Name: member.Name, State: status.MemberMissing, Version: member.Version, Drained: member.Drained,
 		ConfigHash: member.ConfigHash, SharedConfigHash: member.SharedConfigHash,
-		NoBackend: member.NoBackend, Unreachable: member.Unreachable, Unsteady: member.Unsteady,
+		NoBackend: member.NoBackend, Unreachable: member.Unreachable, Unsteady: member.Unsteady, ExtraVIP: member.ExtraVIPs,
+	}
+	for _, vip := range member.LacksVIPs {
+		described.LacksVIP = append(described.LacksVIP, vip.String())
 	}
 	if member.Address.IsValid() {
 		described.Address = member.Address.String()

@@ -34,7 +34,7 @@ func (s *Set) HostDied(host netip.Addr) {
 	}
 	// First, so that no client comes back to the same backend.
 	s.reconcile()
-	count := s.balancer.Reset(func(flow balancer.Flow) bool { return slices.Contains(abandoned[flow.Service], flow.Backend.Addr()) })
+	count := s.balancer.ResetBecause("backend-died", func(flow balancer.Flow) bool { return slices.Contains(abandoned[flow.Service], flow.Backend.Addr()) })
 	if count > 0 {
 		s.logger.Info("reset the clients of a dead host", zap.Stringer("host", host), zap.Int("clients", count))
 	}

@@ -13,7 +13,7 @@ func (s *Set) ApplyDrains() []netip.Addr {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	drained := s.drained()
-	isStale := func(b backends.Backend) bool { return b.Drained != b.IsOn(drained) }
+	isStale := func(b backends.Backend) bool { return b.Drained != (b.DrainedUpstream || b.IsOn(drained)) }
 	if slices.ContainsFunc(s.services, func(svc *service) bool { return slices.ContainsFunc(svc.list.All(), isStale) }) {
 		s.reconcile()
 	}
@@ -32,7 +32,7 @@ func (s *Set) AddressesOf(host string) []netip.Addr {
 		case !named && (isSpare || !slices.Contains(b.Host, parsed.Unmap())):
 			return nil
 		// An older cpvip knows a peer only by its gossip address, and must be able to undrain it.
-		case len(svc.Backends) == 0 && b.Member != "":
+		case svc.UsesNodes() && b.Member != "":
 			return []netip.Addr{b.Paths[0].Address.Addr()}
 		}
 		return b.Host
@@ -47,6 +47,16 @@ func (s *Set) Expand(addresses []netip.Addr) []netip.Addr {
 		}
 		return nil
 	}, addresses...)
+}
+
+// DrainedUpstream reports whether a followed cluster has drained one of hosts.
+func (s *Set) DrainedUpstream(hosts []netip.Addr) bool {
+	return len(s.collect(func(_ *service, b backends.Backend, _ bool) []netip.Addr {
+		if b.DrainedUpstream && b.IsOn(hosts) {
+			return b.Host
+		}
+		return nil
+	})) > 0
 }
 
 // NonMemberAddresses returns the addresses of the backends that are not known to run on a member.
@@ -66,7 +76,7 @@ func (s *Set) collect(pick func(svc *service, b backends.Backend, isSpare bool) 
 	addresses := slices.Clone(also)
 	for _, svc := range s.services {
 		for i, b := range svc.list.All() {
-			addresses = append(addresses, pick(svc, b, i >= len(svc.list.Backends))...)
+			addresses = append(addresses, pick(svc, b, i >= len(svc.list.Backends) && i < len(svc.list.Backends)+len(svc.list.Spares))...)
 		}
 	}
 	slices.SortFunc(addresses, netip.Addr.Compare)

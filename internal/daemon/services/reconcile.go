@@ -1,6 +1,7 @@
 package services
 
 import (
+	"context"
 	"net/netip"
 	"reflect"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/cpvip/cpvip/health"
 	"github.com/cpvip/cpvip/internal/backends"
 	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/follow"
 	"github.com/cpvip/cpvip/internal/status"
 )
 
@@ -19,6 +21,10 @@ type service struct {
 	checker      *health.Checker
 	checkOptions health.Options
 	checks       map[backends.Target]*check
+
+	// follower is nil unless the service follows, and stopFollower until it runs.
+	follower     *follow.Follower
+	stopFollower context.CancelFunc
 
 	list     backends.List
 	warnings []status.Warning
@@ -32,6 +38,7 @@ func newService(c config.Service, vips []netip.Addr, old *service) (svc *service
 	svc = &service{Service: c, checkOptions: backends.CheckOptions(c, vips)}
 	if old != nil {
 		svc.checks, svc.list, svc.logged = old.checks, old.list, old.logged
+		svc.follower, svc.stopFollower = old.follower, old.stopFollower
 		if reflect.DeepEqual(old.checkOptions, svc.checkOptions) {
 			svc.checker = old.checker
 		}
@@ -49,11 +56,12 @@ func (s *Set) reconcile() {
 	names := backends.Names(s.config)
 	monitors := map[monitorKey][]*health.Monitor{}
 	for _, svc := range s.services {
-		in.Service = svc.Service
-		in.Reports = s.updateChecks(svc, backends.Build(in).Targets())
 		previous := svc.list
-		svc.list = backends.Build(in)
-
+		s.updateFollower(svc, len(svc.Follow) > 0)
+		if s.build(svc, in); svc.confirmFollowed() {
+			s.build(svc, in)
+			s.learned.Notify()
+		}
 		// The balancer comes first, so that the log never shows a change that is not in effect.
 		s.balancer.SetBackends(svc.Name, svc.list.ForBalancer())
 		logger := s.logger.WithLazy(zap.String("service", svc.Name))
@@ -71,6 +79,15 @@ func (s *Set) reconcile() {
 	}
 }
 
+// build sets a service's list, and starts and stops its checks to match. It needs mu.
+func (s *Set) build(svc *service, in backends.Input) {
+	if in.Service = svc.Service; svc.follower != nil {
+		in.Followed, in.FollowProven = svc.follower.Backends(), svc.follower.Proven()
+	}
+	in.Reports = s.updateChecks(svc, backends.Build(in).Targets())
+	svc.list = backends.Build(in)
+}
+
 // Availability says, by service name, whether this node has a backend for its clients.
 func (s *Set) Availability() map[string]backends.Availability {
 	s.mu.Lock()
@@ -84,3 +101,6 @@ func (s *Set) Availability() map[string]backends.Availability {
 
 // Changed receives when Availability may have changed. It is for one reader.
 func (s *Set) Changed() <-chan struct{} { return s.reconciled }
+
+// Learned receives when Followed may have changed. It is for one reader.
+func (s *Set) Learned() <-chan struct{} { return s.learned }

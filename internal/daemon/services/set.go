@@ -21,6 +21,7 @@ import (
 	"github.com/cpvip/cpvip/internal/async"
 	"github.com/cpvip/cpvip/internal/backends"
 	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/follow"
 	"github.com/cpvip/cpvip/internal/netif"
 	"github.com/cpvip/cpvip/internal/resolve"
 )
@@ -36,6 +37,7 @@ type Set struct {
 	resolver resolve.Resolver
 	// stale asks Run to reconcile, and reconciled follows each time that it has.
 	stale, reconciled async.Signal
+	learned           async.Signal
 	ping              chan struct{}
 	// monitors has, for each address, those of all of that backend's addresses.
 	// It is for ConnectFailed, which must not wait for mu.
@@ -49,6 +51,8 @@ type Set struct {
 	counters counterWarnings
 	// restored has the last program's reports, during Resume.
 	restored map[checkKey]health.Report
+	// remembered has what earlier runs learned by following, while that is being restored.
+	remembered map[string]follow.Memory
 	// start runs a function in a goroutine that Run waits for. It is nil except during Run.
 	start func(run func(context.Context)) context.CancelFunc
 }
@@ -63,7 +67,7 @@ type monitorKey struct {
 func New(b *balancer.Balancer, drained func() []netip.Addr, logger *zap.Logger) *Set {
 	s := &Set{
 		balancer: b, drained: drained, logger: logger, config: &config.Config{},
-		stale: async.NewSignal(), reconciled: async.NewSignal(), ping: make(chan struct{}),
+		stale: async.NewSignal(), reconciled: async.NewSignal(), learned: async.NewSignal(), ping: make(chan struct{}),
 	}
 	s.resolver.Changed = s.stale.Notify
 	s.monitors.Store(&map[monitorKey][]*health.Monitor{})
@@ -95,6 +99,7 @@ func (s *Set) Apply(cfg *config.Config) error {
 	}
 	for _, removed := range previous {
 		s.updateChecks(removed, nil)
+		s.updateFollower(removed, false)
 	}
 	s.config, s.services = cfg, next
 	s.poll()
@@ -102,13 +107,13 @@ func (s *Set) Apply(cfg *config.Config) error {
 	return nil
 }
 
-// SetMembers says who is in the cluster. A member stays a default backend while
-// it is listed, alive or not: the apiserver may well run although cpvip has stopped.
-func (s *Set) SetMembers(members []backends.Member) {
+// SetMembers says who is or lately was in the cluster, and reports whether that has changed. A member stays
+// a default backend while it is listed, alive or not: the apiserver may well run although cpvip has stopped.
+func (s *Set) SetMembers(members []backends.Member) (changed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if slices.Equal(members, s.members) {
-		return
+		return false
 	}
 	for _, old := range s.members {
 		if !slices.Contains(members, old) {
@@ -117,6 +122,17 @@ func (s *Set) SetMembers(members []backends.Member) {
 	}
 	s.members = slices.Clone(members)
 	s.reconcile()
+	return true
+}
+
+// ServingHosts returns the addresses of the backends that pass a health check.
+func (s *Set) ServingHosts() []netip.Addr {
+	return s.collect(func(svc *service, b backends.Backend, _ bool) []netip.Addr {
+		if svc.checker != nil && b.Report.State.Serving() {
+			return b.Host
+		}
+		return nil
+	})
 }
 
 // ConnectFailed has a backend checked at once. It never blocks.

@@ -40,6 +40,7 @@ func (svc *service) view(counted balancer.ServiceSnapshot) status.Service {
 		Connections:    counted.Connections,
 		MaxConnections: counted.MaxConnections,
 		Refused:        counted.Refused,
+		Following:      svc.followView(),
 	}
 	counters := make(map[netip.AddrPort]balancer.BackendSnapshot, len(counted.Backends))
 	for _, b := range counted.Backends {

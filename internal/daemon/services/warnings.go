@@ -10,6 +10,7 @@ import (
 
 	"github.com/cpvip/cpvip/health"
 	"github.com/cpvip/cpvip/internal/backends"
+	"github.com/cpvip/cpvip/internal/events"
 	"github.com/cpvip/cpvip/internal/resolve"
 	"github.com/cpvip/cpvip/internal/status"
 )
@@ -51,7 +52,7 @@ func (svc *service) logChanges(previous backends.List, logger *zap.Logger) (logg
 		if reason != "" {
 			level, message = zap.WarnLevel, message+": "+reason
 		}
-		logger.Log(level, message, backendField(b), zap.String("state", string(state)), code)
+		logger.Log(level, message, backendField(b), zap.String("state", string(state)), code, svc.topic(b, string(state)))
 	}
 	for _, b := range svc.list.Spares {
 		// Before its first check, it was only the order in which the checks finished.
@@ -62,7 +63,7 @@ func (svc *service) logChanges(previous backends.List, logger *zap.Logger) (logg
 	}
 	for _, b := range previous.Backends {
 		if _, removed := before[b.ID()]; removed {
-			logger.Info(fmt.Sprintf("backend %s of %s is removed", b, svc.Name), backendField(b))
+			logger.Info(fmt.Sprintf("backend %s of %s is removed", b, svc.Name), backendField(b), svc.topic(b, "removed"))
 		}
 	}
 	return logged
@@ -87,6 +88,10 @@ func fallbackReason(b backends.Backend) string {
 	return fmt.Sprintf("its address %s is %s: %s", backends.FormatAddress(preferred.Address), statusStates[preferred.Report.State], preferred.Report.Reason)
 }
 
+func (svc *service) topic(b backends.Backend, state string) zap.Field {
+	return events.Backend(svc.Name, backends.FormatAddress(b.ID()), state).Field()
+}
+
 func backendField(b backends.Backend) zap.Field {
 	return zap.String("backend", backends.FormatAddress(b.Address))
 }
@@ -100,7 +105,7 @@ func (svc *service) updateWarnings(logged map[problem]bool, answers resolve.Answ
 		logged[p] = true
 	}
 	svc.warnings = nil
-	for _, f := range svc.list.Findings() {
+	for _, f := range append(svc.list.Findings(), svc.followFindings()...) {
 		logOnce(problem{code: f.Code, message: f.Message()}, f.Message())
 		svc.warnings = append(svc.warnings, status.WarningOf(f))
 	}
