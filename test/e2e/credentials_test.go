@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/cpvip/cpvip/internal/status"
 	"github.com/cpvip/cpvip/test/lab"
@@ -65,4 +66,33 @@ func TestTokenWaitsForACA(t *testing.T) {
 
 	node.InstallCA()
 	node.AwaitBackend(backend, status.BackendReady)
+}
+
+func TestTheClustersCAIsRotatedWithNoBackendLost(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, rig.Options{Nodes: 2})
+	c.AwaitHealthy()
+	next := lab.NewCA(t)
+	trust := func(bundle string) {
+		for _, node := range c.Nodes {
+			node.WriteFile("/etc/kubernetes/pki/ca.crt", bundle)
+		}
+		for _, node := range c.Nodes {
+			checks := node.API.Checks()
+			lab.Eventually(t, "the checks have run with the new file", func() bool { return node.API.Checks() >= checks+3*len(c.Nodes) })
+		}
+	}
+	trust(next.PEM + c.CA.PEM)
+	for _, node := range c.Nodes {
+		node.API.Reissue(next, 365*24*time.Hour, rig.VIP.String())
+	}
+	trust(next.PEM)
+	c.CA = next
+	c.AwaitServing()
+	if s := c.Nodes[0].Status(); len(s.Warnings) > 0 || len(c.Nodes[0].Events("backend", "unready")) > 0 {
+		t.Errorf("the rotation disturbed the checks: %v, %v", s.Warnings, s.Events)
+	}
+	t.Log("the file was in use all along")
+	c.Nodes[0].WriteFile("/etc/kubernetes/pki/ca.crt", lab.NewCA(t).PEM)
+	c.Nodes[0].AwaitWarning("certificate-untrusted")
 }

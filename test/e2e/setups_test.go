@@ -219,9 +219,15 @@ func TestSetupOpenShift3(t *testing.T) {
 
 func TestSetupWorkerWithNoVIPAndNoPrivileges(t *testing.T) {
 	c := exampleCluster(t, "worker.yaml", rig.Options{})
+	for _, node := range c.Nodes {
+		node.WriteConfig(noPeers)
+	}
+	c.Start()
 	worker := c.AddNode("worker", 21)
 	worker.API.Kill()
-	worker.Start(lab.Unprivileged())
+	state := lab.TempDir(t)
+	lab.Check(t, os.Chmod(state, 0o777))
+	worker.Start(lab.Unprivileged(), lab.Env("CPVIP_STATE_DIR="+state))
 	awaitHealthyAndQuiet(worker)
 	if s := worker.Status(); s.Role != status.RoleNone {
 		t.Errorf("the role is %s", s.Role)

@@ -104,7 +104,7 @@ func TestHolderThatLosesOnlyTheMembersNetworkFindsNoDeath(t *testing.T) {
 		lab.Consistently(t, 2*time.Second, "no host counts as dead", func() bool {
 			// The client shows only that the VIP's interface works.
 			_ = s.Try(s.near, s.Endpoint())
-			return !strings.Contains(holder.Log(), "the host of")
+			return !strings.Contains(holder.Log(), "its host has stopped answering")
 		})
 	})
 }

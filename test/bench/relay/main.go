@@ -23,11 +23,12 @@ const (
 	backendRole = "backend"
 	loadRole    = "load"
 	sourceRole  = "source"
+	workersRole = "workers"
 	sinkRole    = "sink"
 )
 
 var (
-	allWorkloads = append(slices.Clone(peerWorkloads), idle, rest, scale, steering)
+	allWorkloads = append(slices.Clone(peerWorkloads), idle, rest, scale, steering, logging, workers)
 
 	only     = flag.String("only", "", "run only these workloads, separated by commas: "+strings.Join(allWorkloads, ", "))
 	rounds   = flag.Int("rounds", 21, "how often each proxy gets each workload")
@@ -53,6 +54,8 @@ func main() {
 		run = serveBackend
 	case loadRole:
 		run = generate
+	case workersRole:
+		run = func() error { return runWorkers(flag.Arg(1)) }
 	case sourceRole, sinkRole:
 		run = func() error { return stream(flag.Arg(0)) }
 	}
@@ -91,6 +94,12 @@ func benchmark() error {
 	}
 	if chosen(steering) {
 		parts = append(parts, r.measureSteering)
+	}
+	if chosen(logging) {
+		parts = append(parts, r.measureLogging)
+	}
+	if chosen(workers) {
+		parts = append(parts, r.measureWorkers)
 	}
 	if chosen(rest) {
 		parts = append(parts, r.measureRest)

@@ -3,6 +3,7 @@ package main
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cpvip/cpvip/test/bench/internal/report"
@@ -29,6 +30,8 @@ const (
 	rest        = "rest"
 	scale       = "scale"
 	steering    = "steering"
+	logging     = "logging"
+	workers     = "workers"
 )
 
 var (
@@ -51,6 +54,7 @@ const (
 	crowdedPeer   = "(nginx with 640 connections)"
 	manyPorts     = "5,001 ports"
 	manyBackends  = "100 backends"
+	withLog       = "the connection log"
 	byBPF         = "bpf steering"
 	byNFTables    = "nftables steering"
 )
@@ -68,6 +72,8 @@ type results struct {
 	idle map[string]usage
 	// rest is the most that any of three nodes used.
 	rest *usage
+	// workers is the largest share of a core that following adds to a node.
+	workers *float64
 }
 
 type usage struct{ resident, descriptors, core float64 }
@@ -175,6 +181,15 @@ func (r *results) measureSteering(t lab.TB) {
 			trials = append(trials, newTrial(workload, p))
 		}
 		r.compare(b, plain, trials...)
+	}
+}
+
+func (r *results) measureLogging(t lab.TB) {
+	b := newTestbed(t)
+	logged := b.cpvip(withLog, variant{logged: true})
+	r.compare(b, b.cpvip(plainListener, variant{}), newTrial(connections, logged))
+	if log := logged.process.Output(); !strings.Contains(log, `"closedBy"`) || strings.Contains(log, "were dropped") {
+		t.Errorf("the log does not have every connection")
 	}
 }
 

@@ -69,6 +69,7 @@ var (
 
 const (
 	scaleBound = 1.15
+	logBound   = 1.1
 	notMet     = "**no**"
 )
 
@@ -165,12 +166,17 @@ func (r *results) targetRows() [][]string {
 	for _, c := range r.variants {
 		if slices.Contains([]string{crowded, manyPorts, manyBackends}, c.proxy) {
 			add("CPU with "+c.proxy+", over plain", c.ratio(), scaleBound, false)
+		} else if c.proxy == withLog {
+			add("CPU with "+c.proxy+", over plain", c.ratio(), logBound, false)
 		}
 	}
 	if chosen(idle) {
 		add("Bytes for an idle connection", r.idle[cpvip].resident, 512, false)
 		// A health check's socket comes and goes among the 18,000.
 		add("Descriptors for an idle connection", math.Round(r.idle[cpvip].descriptors*100)/100, 2, false)
+	}
+	if r.workers != nil {
+		add("5,000 workers, the most % of a core that they add to a node", *r.workers*100, 5, false)
 	}
 	if r.rest != nil {
 		add("Three nodes at rest, the most resident MB", r.rest.resident/1e6, 30, false)

@@ -148,6 +148,7 @@ stream {
 type variant struct {
 	binary, steering string
 	ports, backends  int
+	logged           bool
 }
 
 func (b *testbed) cpvip(name string, v variant) *proxy {
@@ -166,6 +167,9 @@ func (b *testbed) cpvip(name string, v variant) *proxy {
 		backends = append(backends, b.server(i).String())
 	}
 	config += fmt.Sprintf("services:\n  - name: bench\n    address: %s\n    port: %s\n    backends: [%s]\n    check: {type: tcp}\n", ip, ports, strings.Join(backends, ", "))
+	if v.logged {
+		config += "log: {connections: true}\n"
+	}
 	if v.binary == "" {
 		v.binary = rig.Binary(b.t)
 	}
