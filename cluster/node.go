@@ -9,6 +9,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -100,6 +101,8 @@ func (n *Node) Run(ctx context.Context) error {
 	n.background.Go(func() { n.syncClients(backgroundCtx) })
 	if suspended := n.loop.run(backgroundCtx, ctx); suspended {
 		n.save()
+	} else if errors.Is(context.Cause(ctx), ErrFailed) {
+		n.members.Fail()
 	}
 	return nil
 }

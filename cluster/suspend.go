@@ -15,6 +15,10 @@ import (
 // the context of Run. A holder must pass Suspended to Resume before its lease ends.
 var ErrSuspend = errors.New("the node is suspended")
 
+// ErrFailed makes the node hand over and stop without saying that it leaves on purpose, if it is the cause
+// that ends the context of Run. The others then count it as missing.
+var ErrFailed = errors.New("the node has failed")
+
 // saved is a suspended node. It is a format between releases.
 type saved struct {
 	Boot          uint64

@@ -50,6 +50,7 @@ func (f *credentialReader) readRoots(o *Options) {
 	if err := f.roots.refresh(parseRoots, o.CAFile); err != nil && f.roots.value == nil {
 		f.note(diag.NoCA.New("certificates are not verified until there is a CA (%v)", err).
 			WithFix("If the cluster's CA is elsewhere, name it in check.caFile."))
+		f.findings[len(f.findings)-1].FileAbsent = errors.Is(err, fs.ErrNotExist)
 	} else {
 		f.noteUnusable("CA", err, true)
 	}

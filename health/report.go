@@ -71,6 +71,8 @@ type Finding struct {
 	Message string
 	// Fix is the advice at the end of Message, as a sentence of its own.
 	Fix string
+	// FileAbsent means that the cause is a file which does not exist, and not one that cannot be used.
+	FileAbsent bool
 }
 
 func findingOf(f diag.Finding) Finding {

@@ -31,7 +31,7 @@ func (in Input) withholdUnverified(b *Backend) {
 	mayLackCA := check.CAFile == config.KubeadmCA || slices.Contains(hosts, b.Address.Addr().String()) || slices.Contains(hosts, b.DNSName)
 	for i := range b.Paths {
 		path := &b.Paths[i]
-		lacksCA := slices.ContainsFunc(path.Report.Findings, func(f health.Finding) bool { return f.Code == health.NoCA })
+		lacksCA := slices.ContainsFunc(path.Report.Findings, func(f health.Finding) bool { return f.Code == health.NoCA && f.FileAbsent })
 		if path.Withheld = !path.Report.Trusted && (!lacksCA || !mayLackCA); path.Withheld && path.Report.State.Serving() {
 			path.Report.State, path.Report.Reason = health.Unready, "it was learned by follow, and has not been verified against "+check.CAFile
 		}

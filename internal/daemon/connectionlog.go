@@ -3,6 +3,7 @@ package daemon
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -32,6 +33,8 @@ type connectionLog struct {
 	log              *logOutput
 	added            async.Signal
 	closing, stopped chan struct{}
+	// unwritten counts the lines that have left the queue and not reached the log.
+	unwritten atomic.Int64
 
 	mu      sync.Mutex
 	waiting []closedConnection
@@ -99,6 +102,7 @@ func (c *connectionLog) run() {
 }
 
 func (c *connectionLog) write(batch []closedConnection) {
+	c.unwritten.Store(int64(len(batch)))
 	var lines []byte
 	for i, closed := range batch {
 		lines = c.log.appendLine(lines, zapcore.Entry{Time: closed.Time, Message: "connection"}, zap.Inline(&batch[i]))
@@ -107,6 +111,7 @@ func (c *connectionLog) write(batch []closedConnection) {
 				return
 			}
 			lines = lines[:0]
+			c.unwritten.Store(int64(len(batch) - i - 1))
 		}
 	}
 	c.mu.Lock()

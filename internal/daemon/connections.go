@@ -39,7 +39,7 @@ func (d *daemon) Connections(ctx context.Context, filter status.ConnectionFilter
 	if err != nil {
 		return nil, nil, err
 	}
-	all = d.ownConnections(query)
+	all = d.ownConnections(query.matches)
 	seen, members := d.snapshot(), d.otherMembers()
 	if holder := seen.Holder; holder.Address.IsValid() && !seen.Holding && !holder.Alive {
 		members = append(members, holder)
@@ -99,14 +99,23 @@ func (d *daemon) askConnections(ctx context.Context, member cluster.Member, quer
 	}
 }
 
+// connectionPage describes only the connections that it returns, since that holds up the relay.
 func (d *daemon) connectionPage(query connectionQuery) *connectionPage {
-	all := d.ownConnections(query)
-	slices.SortFunc(all, compareConnections)
-	return &connectionPage{all[:min(len(all), connectionsPerReply)], len(all) > connectionsPerReply}
+	flows := slices.DeleteFunc(d.balancer.Flows(), func(flow balancer.Flow) bool { return !query.matches(flow) })
+	page, wanted := &connectionPage{More: len(flows) > connectionsPerReply}, query.matches
+	if page.More {
+		slices.SortFunc(flows, compareFlows)
+		wanted = func(flow balancer.Flow) bool {
+			return query.matches(flow) && compareFlows(flow, flows[connectionsPerReply]) < 0
+		}
+	}
+	page.Connections = d.ownConnections(wanted)
+	slices.SortFunc(page.Connections, compareConnections)
+	return page
 }
 
-func (d *daemon) ownConnections(query connectionQuery) (listed []status.Connection) {
-	open := d.balancer.Connections(query.matches)
+func (d *daemon) ownConnections(wanted func(balancer.Flow) bool) (listed []status.Connection) {
+	open := d.balancer.Connections(wanted)
 	now := time.Now().UTC()
 	for _, c := range open {
 		listed = append(listed, status.Connection{
@@ -122,9 +131,15 @@ func (q connectionQuery) matches(flow balancer.Flow) bool {
 	return (!f.Client.IsValid() || f.Client.Contains(flow.Client.Addr().WithZone(""))) && (f.ClientPort == 0 || f.ClientPort == flow.Client.Port()) &&
 		(f.Service == "" || f.Service == flow.Service) &&
 		(f.Backend == "" || slices.Contains(q.Hosts, flow.Backend.Addr())) && (f.BackendPort == 0 || f.BackendPort == flow.Backend.Port()) &&
-		(q.After == nil || compareConnections(status.Connection{Client: flow.Client, Destination: flow.Destination}, *q.After) > 0)
+		(q.After == nil || compareFlows(flow, endsOf(*q.After)) > 0)
 }
 
-func compareConnections(a, b status.Connection) int {
+func endsOf(c status.Connection) balancer.Flow {
+	return balancer.Flow{Client: c.Client, Destination: c.Destination}
+}
+
+func compareConnections(a, b status.Connection) int { return compareFlows(endsOf(a), endsOf(b)) }
+
+func compareFlows(a, b balancer.Flow) int {
 	return cmp.Or(a.Client.Compare(b.Client), a.Destination.Compare(b.Destination))
 }

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/cpvip/cpvip/balancer"
+	"github.com/cpvip/cpvip/cluster"
 	"github.com/cpvip/cpvip/internal/admin"
 	"github.com/cpvip/cpvip/internal/async"
 	"github.com/cpvip/cpvip/internal/daemon/failover"
@@ -151,9 +152,16 @@ func (d *daemon) run(ctx context.Context) error {
 			d.suspend()
 			return errSuspend
 		}
+		if ctx.Err() == nil {
+			return cluster.ErrFailed
+		}
 		return nil
 	})
-	if !d.suspending {
+	switch {
+	case d.suspending:
+	case err != nil:
+		d.eventLog.Error(fmt.Sprintf("cpvip failed on %s: %s", d.NodeName, oneLine(err)), events.Member(d.NodeName, events.Missing).ByThisNode().Field())
+	default:
 		d.eventLog.Info("cpvip stopped on "+d.NodeName, events.Member(d.NodeName, events.Left).ByThisNode().Field())
 	}
 	return err

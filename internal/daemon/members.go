@@ -10,6 +10,7 @@ import (
 
 	"github.com/cpvip/cpvip/cluster"
 	"github.com/cpvip/cpvip/internal/backends"
+	"github.com/cpvip/cpvip/internal/drains"
 )
 
 // updateMembers tells the services which nodes may have a backend, and returns the cluster that it saw.
@@ -48,6 +49,10 @@ func (d *daemon) Forget(ctx context.Context, node string) (string, error) {
 	i := slices.IndexFunc(all, func(m cluster.Member) bool {
 		return m.Address == address && (address.IsValid() || strings.EqualFold(m.Name, node))
 	})
+	if literal, _ := netip.ParseAddr(node); i < 0 && slices.ContainsFunc(d.drains.Records(), func(r drains.Record) bool { return r.Host == literal }) {
+		// Only its drain is left of it.
+		address, i, all = literal, len(all), append(all, cluster.Member{Name: node, Drained: slices.Contains(d.drains.Drained(), literal)})
+	}
 	hosts := []netip.Addr{address}
 	switch {
 	case i < 0:

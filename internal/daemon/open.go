@@ -30,7 +30,7 @@ func (d *daemon) open(ctx context.Context) error {
 	d.systemd.logger = d.log.Logger
 	d.onClose(func() {
 		if d.suspending {
-			d.handoff.Unlogged, d.handoff.LogLinesDropped = d.connectionLog.take(), d.log.droppedTotal.Load()
+			d.handoff.Unlogged, d.handoff.LogLinesDropped = d.connectionLog.take(), d.log.droppedTotal.Load()+uint64(d.connectionLog.unwritten.Load())
 		} else {
 			d.connectionLog.close()
 			d.log.close()

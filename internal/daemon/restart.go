@@ -41,11 +41,10 @@ func (d *daemon) Restart(ctx context.Context) (id uint64, err error) {
 		return 0, errors.New("the daemon is already restarting or stopping")
 	}
 	h := d.handoff
-	if err = d.awaitNotify(ctx); err != nil {
-		d.reloading.Release(1)
-		return 0, err
-	}
 	if err = d.checkProgram(ctx); err == nil {
+		err = d.awaitNotify(ctx)
+	}
+	if err == nil {
 		h.Previous.FD, err = reexec.KeepProgram()
 	}
 	if err != nil {

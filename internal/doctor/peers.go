@@ -88,6 +88,8 @@ func (x *exam) peerFindings(p peer) []diag.Finding {
 	switch {
 	case p.skipped != nil:
 		return p.skipped
+	case errors.Is(p.JoinErr, gossip.ErrOtherCluster) && slices.ContainsFunc(x.members(), func(m backends.Member) bool { return m.Alive && m.Address == p.address }):
+		return nil // The daemon gossips with it, under the label from before a change of the VIP.
 	case p.JoinErr != nil && p.Pinged:
 		return []diag.Finding{diag.GossipBlocked.New("peer %s answers on UDP port %d, and not on TCP", p.address, port).WithFix("%s", open("TCP"))}
 	case errors.Is(p.JoinErr, gossip.ErrNotListening):

@@ -111,3 +111,20 @@ func TestManyFollowersAreSpreadOut(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeThatStraysDoesNotKeepItsFollowers(t *testing.T) {
+	serve := func(answer string) string {
+		node := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, answer) }))
+		t.Cleanup(node.Close)
+		return node.Listener.Addr().String()
+	}
+	stray := serve(listing("192.0.2.3"))
+	member := serve(strings.Replace(listing("192.0.2.1", "192.0.2.2"), `"nodes":[]`, `"nodes":["127.0.0.1"]`, 1))
+	f := New(func() {})
+	f.Configure(config.Service{BackendPort: 6443, Follow: []string{stray}})
+	f.Remember(Memory{Follow: []string{stray}, Answer: Answer{Nodes: []string{stray, member}, Backends: []Backend{{Host: netip.MustParseAddr("192.0.2.3"), Weight: 1}}}})
+	own, _, _ := Ask(t.Context(), stray, f.service)
+	if node, answer := f.crossCheck(t.Context(), f.service, stray, own); node != member || hosts(answer.Backends) != "192.0.2.1 192.0.2.2" {
+		t.Errorf("it believes %s: %v", node, answer)
+	}
+}

@@ -25,8 +25,9 @@ const (
 
 // Memory is what a follower keeps across a restart. It is a format between releases.
 type Memory struct {
-	// Follow is the config's list at the time.
-	Follow []string `json:"follow"`
+	// Follow and BackendPort are those of the service at the time.
+	Follow      []string `json:"follow"`
+	BackendPort uint16   `json:"backendPort"`
 	// Answer is the last good one: some backend in it has been seen to serve.
 	Answer
 	EarlierNodes []string `json:"earlierNodes,omitempty"`
@@ -67,7 +68,7 @@ func (f *Follower) Configure(service config.Service) {
 	if !reflect.DeepEqual(service, f.service) && f.service.Follow != nil {
 		f.wake.Notify()
 	}
-	f.service, f.good.Follow = service, service.Follow
+	f.service, f.good.Follow, f.good.BackendPort = service, service.Follow, service.BackendPort
 }
 
 func (m Memory) isOf(service config.Service) bool {
@@ -87,7 +88,7 @@ func (f *Follower) Remember(memory Memory) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.good.Backends == nil && memory.isOf(f.service) && checkBackends(memory.Backends, true) == nil {
-		f.good, f.good.Follow = memory, f.service.Follow
+		f.good, f.good.Follow, f.good.BackendPort = memory, f.service.Follow, f.service.BackendPort
 	}
 }
 
@@ -157,6 +158,7 @@ func (f *Follower) poll(ctx context.Context) (wait time.Duration, answered bool)
 			return wait, false
 		}
 		if err == nil {
+			node, answer = f.crossCheck(ctx, service, node, answer)
 			f.take(service, Contact{Node: node, Time: time.Now()}, &answer)
 			return max(asked, minWait), true
 		}
@@ -167,6 +169,21 @@ func (f *Follower) poll(ctx context.Context) (wait time.Duration, answered bool)
 	contact.Failure = strings.Join(failures[:min(len(failures), failuresShown)], "; ")
 	f.take(service, contact, nil)
 	return wait, false
+}
+
+// crossCheck asks the nodes that an answer drops. A node that has strayed from its cluster
+// would otherwise keep this follower for good, since nobody else would be asked again.
+func (f *Follower) crossCheck(ctx context.Context, service config.Service, node string, answer Answer) (string, Answer) {
+	known := f.Memory().Nodes
+	droppedBy := func(a Answer) []string {
+		return slices.DeleteFunc(slices.Clone(known), func(node string) bool { return slices.Contains(a.Nodes, node) })
+	}
+	for _, other := range droppedBy(answer) {
+		if second, _, err := Ask(ctx, other, service); err == nil && len(droppedBy(second)) < len(droppedBy(answer)) {
+			return other, second
+		}
+	}
+	return node, answer
 }
 
 // nodesToAsk spreads the followers over the current members. The config's nodes may be long gone.

@@ -2,12 +2,17 @@ package gossip
 
 import (
 	"net/netip"
+	"sync/atomic"
 
 	"github.com/hashicorp/memberlist"
 )
 
 // delegate turns memberlist's callbacks into the Handler's.
-type delegate struct{ Options }
+type delegate struct {
+	Options
+	// closed silences it, since memberlist's timers outlive a shutdown and would speak for the next session.
+	closed *atomic.Bool
+}
 
 func (d delegate) NodeMeta(int) []byte { return d.Handler.Meta().encode() }
 
@@ -36,10 +41,16 @@ func (d delegate) NotifyUpdate(node *memberlist.Node) {
 		d.Drops.Add(DropMalformed, addressOf(node))
 		return
 	}
-	d.Handler.MemberAlive(addressOf(node), meta)
+	if !d.closed.Load() {
+		d.Handler.MemberAlive(addressOf(node), meta)
+	}
 }
 
-func (d delegate) NotifyLeave(node *memberlist.Node) { d.Handler.MemberLost(addressOf(node)) }
+func (d delegate) NotifyLeave(node *memberlist.Node) {
+	if !d.closed.Load() {
+		d.Handler.MemberLost(addressOf(node))
+	}
+}
 
 func addressOf(node *memberlist.Node) netip.Addr {
 	address, _ := netip.AddrFromSlice(node.Addr)

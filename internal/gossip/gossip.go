@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/memberlist"
@@ -62,16 +63,17 @@ type Session struct {
 	options Options
 	list    *memberlist.Memberlist
 	keyring *memberlist.Keyring
+	closed  atomic.Bool
 }
 
 // Start begins gossiping, as a cluster of one.
 func Start(options Options) (*Session, error) {
-	return start(options, func(config *memberlist.Config) {
-		config.Delegate, config.Events = delegate{options}, delegate{options}
+	return start(options, func(s *Session, config *memberlist.Config) {
+		config.Delegate, config.Events = delegate{options, &s.closed}, delegate{options, &s.closed}
 	})
 }
 
-func start(options Options, adjust func(*memberlist.Config)) (*Session, error) {
+func start(options Options, adjust func(*Session, *memberlist.Config)) (*Session, error) {
 	s := &Session{options: options, keyring: &memberlist.Keyring{}}
 	if err := s.SetSecrets(options.Secrets); err != nil {
 		return nil, err
@@ -89,7 +91,7 @@ func start(options Options, adjust func(*memberlist.Config)) (*Session, error) {
 	config.SuspicionMaxTimeoutMult, config.AwarenessMaxMultiplier = 1, 1
 	config.GossipInterval, config.PushPullInterval, config.TCPTimeout = gossipInterval, syncInterval, streamTimeout
 	config.EnableCompression = false
-	adjust(config)
+	adjust(s, config)
 	config.Logger = log.New(logReader{options.Drops, options.Logger}, "", 0)
 	if s.list, err = memberlist.Create(config); err != nil {
 		return nil, errors.Join(fmt.Errorf("start gossip: %w", err), transport.Shutdown())
@@ -109,7 +111,10 @@ func (s *Session) Address() netip.Addr { return s.options.Address.Addr() }
 func (s *Session) Leave() { _ = s.list.Leave(leaveTimeout) }
 
 // Close closes the sockets.
-func (s *Session) Close() { _ = s.list.Shutdown() }
+func (s *Session) Close() {
+	s.closed.Store(true)
+	_ = s.list.Shutdown()
+}
 
 // Republish tells the others that Handler.Meta has changed.
 func (s *Session) Republish() {

@@ -41,7 +41,7 @@ func (i *inspector) start(toward, label netip.Addr, secrets []string) (*Session,
 		return nil, fmt.Errorf("find a route to %s: %w", toward, err)
 	}
 	options := Options{Address: netip.AddrPortFrom(source, 0), Label: label, Secrets: secrets, Drops: &Drops{}, Logger: zap.NewNop()}
-	return start(options, func(config *memberlist.Config) { config.Name, config.Alive = "inspector", i })
+	return start(options, func(_ *Session, config *memberlist.Config) { config.Name, config.Alive = "inspector", i })
 }
 
 // FindHolder asks a member, without joining, which node holds the VIPs in its cluster. It finds none if the label or the secret is wrong.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/netip"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/memberlist"
 )
@@ -30,6 +31,8 @@ type Message struct {
 	Drains   []Drain         `json:"drains,omitempty"`
 	Clients  *Clients        `json:"clients,omitempty"`
 	Roster   []MemberRecord  `json:"roster,omitempty"`
+	// Clock is the sender's, in Unix milliseconds. It comes with Roster.
+	Clock int64 `json:"clock,omitempty"`
 	// Leaving is the Boot of a sender that is stopping on purpose.
 	Leaving uint64 `json:"leaving,omitempty"`
 	// Relabel is the label that the holder is about to gossip under.
@@ -87,7 +90,9 @@ type Meta struct {
 var errMalformed = errors.New("malformed")
 
 func (m Message) encode() []byte {
-	m.Version = formatVersion
+	if m.Version = formatVersion; len(m.Roster) > 0 {
+		m.Clock = time.Now().UnixMilli()
+	}
 	payload, _ := json.Marshal(m) // cannot fail, since the raw parts come from json.Marshal too
 	return payload
 }

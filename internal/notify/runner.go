@@ -29,13 +29,17 @@ const (
 	stopTime = 4 * time.Second
 )
 
+var errInterrupted = errors.New("interrupted")
+
 // State is what a restart in place passes on. It is a format between releases.
 type State struct {
 	// Waiting has the events whose command has not started, oldest first.
 	Waiting []Event
 	// Owed means that the command was started for Take, and has not yet been run for the Release that follows.
-	Owed    bool
+	Owed bool
+	// Failure is that of the command with these Words.
 	Failure string
+	Words   []string
 }
 
 // Runner runs one command at a time, in the order of the events. It is safe for concurrent use.
@@ -59,11 +63,8 @@ func NewRunner(state State, logger *zap.Logger) *Runner {
 func (r *Runner) Configure(command Command) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !slices.Equal(command.Words, r.command.Words) {
-		if r.command.Words != nil {
-			r.state.Failure = ""
-		}
-		r.unchecked = true
+	if !slices.Equal(command.Words, r.state.Words) {
+		r.state.Failure, r.state.Words, r.unchecked = "", command.Words, true
 		r.wake.Notify()
 	}
 	r.command = command
@@ -73,7 +74,7 @@ func (r *Runner) Configure(command Command) {
 func (r *Runner) Notify(event Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.moved = true; len(r.state.Waiting) == maxWaiting {
+	if r.moved = true; len(r.state.Waiting) >= maxWaiting {
 		r.state.Waiting = r.state.Waiting[2:] // a pair, so that they still alternate
 		r.logger.Warn("skipped notify for two events, since the VIP moves faster than the command runs")
 	}
@@ -107,12 +108,18 @@ func (r *Runner) Idle() bool {
 	return !r.running && len(r.state.Waiting) == 0
 }
 
-// Run runs the commands until ctx ends, and then for a moment more. If the cause is suspend, the events
-// that wait stay in State. It calls changed when State.Owed may have changed.
+// Run runs the commands until ctx ends, and then for a moment more. If the cause is suspend, it kills the
+// command at once, and leaves its event and the others in State. It calls changed when State.Owed may have changed.
 func (r *Runner) Run(ctx context.Context, suspend error, changed func()) error {
-	commands, kill := context.WithCancel(context.WithoutCancel(ctx))
-	defer kill()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopTime, kill) })()
+	commands, kill := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer kill(nil)
+	defer context.AfterFunc(ctx, func() {
+		if cause := context.Cause(ctx); errors.Is(cause, suspend) {
+			kill(errInterrupted) // the VIP's lease is running out
+		} else {
+			time.AfterFunc(stopTime, func() { kill(cause) })
+		}
+	})()
 	for commands.Err() == nil && !errors.Is(context.Cause(ctx), suspend) {
 		stopping := ctx.Err() != nil
 		if r.step(commands, changed) {
@@ -155,8 +162,11 @@ func (r *Runner) step(ctx context.Context, changed func()) bool {
 	}
 
 	r.mu.Lock()
-	r.running, r.state.Owed = false, r.state.Owed && event != Release
+	interrupted := err != nil && errors.Is(context.Cause(ctx), errInterrupted)
+	r.running, r.state.Owed = false, r.state.Owed && (event != Release || interrupted)
 	switch {
+	case interrupted && event != "":
+		r.state.Waiting = slices.Insert(r.state.Waiting, 0, event)
 	case !slices.Equal(command.Words, r.command.Words):
 	case err != nil:
 		r.state.Failure = err.Error()

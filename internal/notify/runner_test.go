@@ -122,13 +122,22 @@ func TestAProgramLeftInTheBackgroundIsNoFailure(t *testing.T) {
 	}
 }
 
-func TestARestartKeepsTheWaitingEvents(t *testing.T) {
+func TestAFailureOutlivesARestartUnlessTheCommandChanges(t *testing.T) {
+	for program, want := range map[string]string{"old": "it failed", "new": ""} {
+		r := NewRunner(State{Failure: "it failed", Words: []string{"old"}}, zap.NewNop())
+		if r.Configure(Command{Words: []string{program}}); r.State().Failure != want {
+			t.Errorf("with the %s program: %q", program, r.State().Failure)
+		}
+	}
+}
+
+func TestARestartKeepsTheEventsThatHaveNotBeenRun(t *testing.T) {
 	f := start(t, time.Minute, waitForGate)
 	f.Notify(Take)
 	lab.Eventually(t, "the first command runs", func() bool { return f.read("out") != "" })
 	f.Notify(Release)
 	f.stop(errSuspend)
-	if state := f.State(); !slices.Equal(state.Waiting, []Event{Release}) || !state.Owed {
+	if state := f.State(); !slices.Equal(state.Waiting, []Event{Take, Release}) || !state.Owed || state.Failure != "" {
 		t.Errorf("got %+v", state)
 	}
 }

@@ -75,6 +75,11 @@ func TestAWorkerFollowsAControlPlaneThatIsReplaced(t *testing.T) {
 	}
 	current := c.Nodes[3:]
 	awaitBackends(worker, current...)
+	config, err := os.ReadFile(worker.ConfigFile)
+	lab.Check(t, err)
+	worker.WriteConfig(strings.Replace(string(config), "kube-apiserver", "renamed", 1))
+	worker.MustCLI("reload")
+	awaitBackends(worker, current...)
 	worker.MustCLI("restart")
 	awaitBackends(worker, current...)
 	if result := worker.CLI("doctor"); strings.Contains(result.Stdout, "follow-failed") {
@@ -142,4 +147,8 @@ func TestAWorkerCanJoinBeforeItHasTheCA(t *testing.T) {
 	if _, err := askWorker(c, worker); err != nil {
 		t.Error(err)
 	}
+
+	t.Log("a damaged CA file is no excuse")
+	worker.WriteFile("/etc/kubernetes/pki/ca.crt", "damaged")
+	lab.RequirePhrases(t, worker.AwaitBackend(c.Nodes[1].APIAddress(), status.BackendUnready).Reason, "has not been verified")
 }

@@ -25,7 +25,7 @@ func TestEveryChangeCanBeRepeated(t *testing.T) {
 	}
 	twice("undrain", "handover cp2", "drain --timeout 0", "undrain", "reload", "restart", "drain 192.0.2.77 --timeout 0")
 	node.WriteConfig(strings.Replace(c.Config, ", 192.0.2.77", "", 1))
-	twice("reload", "undrain 192.0.2.77")
+	twice("reload", "forget 192.0.2.77", "undrain 192.0.2.77")
 	node.RequireRefusal(1, "neither a member nor a backend", "undrain", "192.0.2.78")
 	node.Stop()
 	twice("cleanup", "cleanup --force")

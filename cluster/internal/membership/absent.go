@@ -20,6 +20,7 @@ const DefaultForgetAfter = 24 * time.Hour
 func (t *memberTable) review(now time.Time, forgetAfter time.Duration) (gone []gossip.MemberRecord, changed bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.followClock(now)
 	var alive, missing []gossip.MemberRecord
 	for _, record := range t.roster.records() {
 		host := record.Host
@@ -56,6 +57,17 @@ func (t *memberTable) review(now time.Time, forgetAfter time.Duration) (gone []g
 		}
 	}
 	return gone, changed
+}
+
+// followClock moves the roster's times along when this host's clock is set. It needs mu.
+func (t *memberTable) followClock(now time.Time) {
+	// Round strips the monotonic reading, which a step does not change.
+	if step := now.Round(0).Sub(t.clockRead.Round(0)) - now.Sub(t.clockRead); !t.clockRead.IsZero() && step.Abs() >= clockTolerance {
+		for _, record := range shifted(t.roster.records(), step, now) {
+			t.roster[record.Host] = record
+		}
+	}
+	t.clockRead = now
 }
 
 func (m *Membership) reviewAbsent() {
@@ -118,16 +130,20 @@ func (m *Membership) Forget(ctx context.Context, host netip.Addr) {
 func (t *memberTable) Roster() []gossip.MemberRecord {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.followClock(time.Now())
 	return t.roster.records()
 }
 
-func (m *Membership) mergeRoster(records []gossip.MemberRecord) {
+// mergeRoster takes records that were sent when the sender's clock read sent.
+func (m *Membership) mergeRoster(records []gossip.MemberRecord, sent time.Time) {
 	if len(records) == 0 {
 		return
 	}
 	m.mu.Lock()
-	changed := m.roster.merge(records)
-	m.roster.prune(time.Now(), cmp.Or(m.settings.Load().ForgetAfter, DefaultForgetAfter))
+	now := time.Now()
+	m.followClock(now)
+	changed := m.roster.merge(shifted(records, now.Sub(sent), now))
+	m.roster.prune(now, cmp.Or(m.settings.Load().ForgetAfter, DefaultForgetAfter))
 	m.mu.Unlock()
 	if changed {
 		m.reviewAbsent()

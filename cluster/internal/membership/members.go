@@ -46,6 +46,7 @@ type memberTable struct {
 	roster roster
 	// wasListed has the nodes that were among the peers when they were last seen, or since.
 	wasListed map[netip.Addr]bool
+	clockRead time.Time
 }
 
 // Meta returns what this node tells the others about itself.

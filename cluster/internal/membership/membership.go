@@ -85,9 +85,9 @@ type Membership struct {
 	// joining has the addresses to which a join is under way, or has just ended.
 	joining sync.Map
 
-	refresh    async.Signal
-	suspended  atomic.Bool
-	background sync.WaitGroup
+	refresh           async.Signal
+	suspended, failed atomic.Bool
+	background        sync.WaitGroup
 }
 
 // New returns a membership that does nothing until Start.
@@ -124,6 +124,9 @@ func (m *Membership) Run(ctx context.Context) {
 	async.Repeat(ctx, refreshInterval, m.refresh, func() { m.reconcile(ctx) })
 	m.leave()
 }
+
+// Fail makes Run end without saying that this node leaves on purpose.
+func (m *Membership) Fail() { m.failed.Store(true) }
 
 // Configure replaces the settings.
 func (m *Membership) Configure(settings Settings) error {

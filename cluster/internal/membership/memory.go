@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/cpvip/cpvip/internal/gossip"
 )
@@ -33,7 +34,7 @@ func (m *Membership) Remember(memory Memory) {
 		m.label.Store(&memory.Label)
 	}
 	m.mu.Lock()
-	m.roster.merge(memory.Roster)
+	m.roster.merge(shifted(memory.Roster, 0, time.Now()))
 	for _, host := range memory.Peers {
 		m.wasListed[host] = true
 	}

@@ -20,8 +20,11 @@ const (
 	// departureMemory is how long a departure is kept beyond ForgetAfter, so that a stale record cannot undo it.
 	departureMemory = 7 * 24 * time.Hour
 
+	// clockTolerance is the difference between two clocks from which it is corrected.
+	clockTolerance = 10 * time.Second
+
 	// surgeTime is how long a rollout may take from adding a node to deleting the old one.
-	surgeTime = time.Hour
+	surgeTime = 6 * time.Hour
 	// pairTime tells the rollout of a single node from a cluster of two, whose nodes start together.
 	pairTime = 5 * time.Minute
 	// moveTime is how long a node's old address may seem alive after it has joined at a new one.
@@ -37,6 +40,23 @@ func (r roster) records() []gossip.MemberRecord {
 	return slices.SortedFunc(maps.Values(r), func(a, b gossip.MemberRecord) int {
 		return cmp.Or(cmp.Compare(a.Joined, b.Joined), a.Host.Compare(b.Host))
 	})
+}
+
+// shifted returns records in the time of a clock that is ahead by offset, and with no time in that clock's future.
+// Otherwise one machine that starts with a wrong clock would make every node look new, or just seen.
+func shifted(records []gossip.MemberRecord, offset time.Duration, now time.Time) []gossip.MemberRecord {
+	if offset.Abs() < clockTolerance {
+		offset = 0 // it may only be the message's delay
+	}
+	records = slices.Clone(records)
+	for i := range records {
+		for _, stamp := range []*int64{&records[i].Joined, &records[i].Seen, &records[i].Served} {
+			if *stamp != 0 {
+				*stamp = min(*stamp+offset.Milliseconds(), now.UnixMilli())
+			}
+		}
+	}
+	return records
 }
 
 // merge takes what another member knows, and reports whether a node came or went.
@@ -111,8 +131,10 @@ func (r roster) replaceMissing(alive, missing []gossip.MemberRecord, now time.Ti
 			label := fmt.Sprintf("%s (%s)", newcomer.Name, newcomer.Host)
 			spent := slices.ContainsFunc(records, func(other gossip.MemberRecord) bool { return other.ReplacedBy == label })
 			// A rollout adds the new node first. That shows as an even size, which a control plane does not keep.
-			surged := len(alive)%2 == 1 && (underWay || size%2 == 0 && i == len(alive)-1) && (len(alive) > 1 || between(old.Joined, newcomer.Joined) > pairTime)
-			if !spent && replaces(newcomer, old, surged) {
+			even := size%2 == 0 && i == len(alive)-1
+			surged := len(alive)%2 == 1 && (underWay || even) && (len(alive) > 1 || between(old.Joined, newcomer.Joined) > pairTime)
+			// One that took the place of a failed newcomer is itself the extra node.
+			if (!spent || surged && even && len(alive) > 1) && replaces(newcomer, old, surged) {
 				old.Departure, old.ReplacedBy = gossip.Replaced, label
 				r.write(old, now)
 				size--

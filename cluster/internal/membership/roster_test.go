@@ -52,7 +52,7 @@ func TestADeadMemberIsMissingUntilItIsReplaced(t *testing.T) {
 		"+1 +2 -1":                 "1",
 		"+1 +2 +3 +4 +5 -1":        "1",
 		"+1 +2 +3 +4 +5 -1 -2":     "12",
-		"+1 +2 +3 +4 2h -1":        "1",
+		"+1 +2 +3 +4 7h -1":        "1",
 		"+1 +2 +3 -1 +1":           "",
 		"+1 +2 +3 -1 -2 +2":        "1",
 		"+1 +2 +3 -1 3h +4":        "",
@@ -63,12 +63,14 @@ func TestADeadMemberIsMissingUntilItIsReplaced(t *testing.T) {
 		"+1 48h +2 10m -1":         "",
 		"+1 +2 +3 48h +4 9m -1 -2": "2",
 		// Rollouts: adding first, deleting first, and faster than deaths are noticed.
-		"+1 +2 +3 48h +4 9m -1 +5 9m -2 +6 9m -3":    "",
-		"+1 +2 +3 48h +4 9m -1 +5 9m -2 +6 9m -3 -4": "4",
-		"+1 +2 +3 48h -1 9m +4 -2 9m +5 -3 9m +6":    "",
-		"+1 +2 +3 +4 +5 +6 -1 -2 -3":                 "",
-		"+1 +2 +3 +4 +5 -1 +6 -2 -3":                 "",
-		"+1 +2 +3 +4 +5 48h +6 -1 +7 -2 -3":          "3",
+		"+1 +2 +3 48h +4 9m -1 +5 9m -2 +6 9m -3":          "",
+		"+1 +2 +3 48h +4 9m -1 +5 9m -2 +6 9m -3 -4":       "4",
+		"+1 +2 +3 48h -1 9m +4 -2 9m +5 -3 9m +6":          "",
+		"+1 +2 +3 48h +4 9m -4 +5 9m -1 +6 9m -2 +7 9m -3": "",
+		"+1 +2 +3 48h +4 9h -1 +5 9m -2 +6 2h -3":          "",
+		"+1 +2 +3 +4 +5 +6 -1 -2 -3":                       "",
+		"+1 +2 +3 +4 +5 -1 +6 -2 -3":                       "",
+		"+1 +2 +3 +4 +5 48h +6 -1 +7 -2 -3":                "3",
 	} {
 		if got := play(t, story); got != want {
 			t.Errorf("%s: missing %q, want %q", story, got, want)
@@ -87,6 +89,19 @@ func TestRostersAgreeWhateverTheOrderOfMerging(t *testing.T) {
 	knowing.merge(append(old, gossip.MemberRecord{Version: 1}, gossip.MemberRecord{Host: host, Version: 1 << 62}))
 	if !slices.Equal(stale.records(), knowing.records()) || knowing[host].Departure != gossip.Forgotten {
 		t.Errorf("one has %v, the other %v", stale, knowing)
+	}
+}
+
+func TestAWrongClockDoesNotSpread(t *testing.T) {
+	host, now := netip.MustParseAddr("192.0.2.1"), time.Now()
+	for _, wrong := range []time.Duration{-50 * 365 * 24 * time.Hour, 3 * time.Hour} {
+		right, other := roster{}, roster{}
+		right.join(host, gossip.Meta{}, now.Add(-time.Hour))
+		other.join(host, gossip.Meta{}, now.Add(wrong-time.Minute))
+		right.merge(shifted(other.records(), -wrong, now))
+		if got := right[host]; got.Joined != now.Add(-time.Hour).UnixMilli() || got.Seen != now.Add(-time.Minute).UnixMilli() {
+			t.Errorf("with a clock off by %v: %+v", wrong, got)
+		}
 	}
 }
 

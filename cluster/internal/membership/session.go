@@ -67,14 +67,22 @@ func (m *Membership) startSession(address netip.Addr) error {
 func (m *Membership) leave() {
 	if session := m.session.Swap(nil); session != nil {
 		if !m.suspended.Load() {
-			// To memberlist's callbacks, leaving looks like dying. A member that misses both datagrams hears from the others.
-			for _, other := range slices.Repeat(m.Others(), 2) {
-				session.Send(gossip.Message{Leaving: m.Meta().Boot}, other.Address)
-			}
+			m.sayGoodbye(session)
 			session.Leave()
 		}
 		session.Close()
 		m.changed()
+	}
+}
+
+// sayGoodbye is needed because, to memberlist's callbacks, leaving looks like dying.
+// A member that misses both datagrams hears of it from the others.
+func (m *Membership) sayGoodbye(session *gossip.Session) {
+	if m.failed.Load() {
+		return
+	}
+	for _, other := range slices.Repeat(m.Others(), 2) {
+		session.Send(gossip.Message{Leaving: m.Meta().Boot}, other.Address)
 	}
 }
 
@@ -128,7 +136,7 @@ func (h handler) MemberLost(address netip.Addr) {
 
 func (h handler) Receive(message gossip.Message) {
 	h.MergeDrains(message.Drains)
-	h.mergeRoster(message.Roster)
+	h.mergeRoster(message.Roster, time.UnixMilli(message.Clock))
 	switch {
 	case message.Leaving != 0:
 		h.noteLeaving(message.From, message.Leaving)

@@ -26,6 +26,11 @@ func (s *Set) updateFollower(svc *service, wanted bool) {
 	if memory, saved := s.remembered[svc.Name]; saved {
 		svc.follower.Remember(memory)
 	}
+	for _, memory := range s.remembered {
+		if memory.BackendPort == svc.BackendPort { // the service may have been renamed
+			svc.follower.Remember(memory)
+		}
+	}
 	if svc.stopFollower == nil && s.start != nil {
 		svc.stopFollower = s.start(svc.follower.Run)
 	}

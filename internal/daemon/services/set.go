@@ -97,6 +97,10 @@ func (s *Set) Apply(cfg *config.Config) error {
 	if err := s.balancer.Configure(balanced); err != nil {
 		return err
 	}
+	if s.remembered == nil {
+		s.remembered = s.followed()
+		defer func() { s.remembered = nil }()
+	}
 	for _, removed := range previous {
 		s.updateChecks(removed, nil)
 		s.updateFollower(removed, false)
