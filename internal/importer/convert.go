@@ -15,6 +15,7 @@ type plan struct {
 	services []config.Service
 	// origins are where each service came from.
 	origins []place
+	notify  []string
 }
 
 func (s *setup) convert(options Options) (string, error) {
@@ -26,7 +27,7 @@ func (s *setup) convert(options Options) (string, error) {
 	if len(n.vips) > 0 {
 		s.addPresetServices()
 	}
-	p := plan{nodes: n}
+	p := plan{nodes: n, notify: s.convertHooks(n)}
 	for _, from := range s.services {
 		if from.implied && s.hasExplicitService(from) {
 			continue

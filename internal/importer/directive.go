@@ -13,6 +13,8 @@ type directive struct {
 	block []*directive
 	// alias is the keyword as the file has it, if the reader has replaced it.
 	alias string
+	// script is what follows one of keepalived's notify keywords, with its quotes.
+	script string
 	// used is set once the directive is carried over or has a note. See noteUnused.
 	used bool
 }

@@ -8,7 +8,7 @@ import (
 
 var keepalivedUnused = []explanation{
 	{Warning, whyInclude, "include*"},
-	{Warning, "cpvip runs no scripts when the VIP moves; if this script updates a cloud or a router, that will no longer happen", "notify*, quorum_up, quorum_down, vrrp_notify_fifo*, lvs_notify_fifo*, startup_script, shutdown_script"},
+	{Warning, "cpvip has no such event, and runs notify only when it takes or releases the VIP; what this script did will no longer happen", "notify*, quorum_up, quorum_down, vrrp_notify_fifo*, lvs_notify_fifo*, startup_script, shutdown_script"},
 	{Warning, "cpvip adds no routes, rules or static addresses; set them in the host's network configuration", "virtual_routes, virtual_rules, static_*"},
 	{Warning, "cpvip does not copy connections to other nodes, so clients must reconnect after a failover", "lvs_sync_*"},
 	{Warning, "cpvip uses the network namespace and the VRF in which it is started", "net_namespace*, vrf"},
@@ -53,14 +53,17 @@ func readKeepalived(s *setup, sources []source) error {
 	}
 
 	// Each line in these blocks gets its own note.
-	files.take("global_defs", "ssl")
+	scripts := newScriptReader(s, files.take("global_defs"))
+	files.take("ssl")
 
 	groupOf := map[string]string{}
-	for _, group := range files.take("vrrp_sync_group") {
+	groups := files.take("vrrp_sync_group")
+	for _, group := range groups {
 		lists := group.take("group")
 		if len(lists) == 0 {
 			// The old syntax has the names directly in the block.
-			lists = append(lists, group)
+			names := slices.DeleteFunc(slices.Clone(group.block), func(d *directive) bool { return scriptKeyword.MatchString(d.word(0)) })
+			lists = append(lists, &directive{block: names})
 		}
 		for _, list := range lists {
 			for _, name := range listedWords(list) {
@@ -68,8 +71,16 @@ func readKeepalived(s *setup, sources []source) error {
 			}
 		}
 	}
+	vipsOf := map[string][]vip{}
 	for _, instance := range files.take("vrrp_instance") {
-		s.readInstance(instance, cmp.Or(groupOf[instance.word(1)], instance.title()))
+		election := cmp.Or(groupOf[instance.word(1)], instance.title())
+		before := len(s.vips)
+		priority := s.readInstance(instance, election)
+		vipsOf[election] = append(vipsOf[election], s.vips[before:]...)
+		scripts.read(instance, "INSTANCE", priority, s.vips[before:])
+	}
+	for _, group := range groups {
+		scripts.read(group, "GROUP", 0, vipsOf[group.title()])
 	}
 	for _, server := range files.take("virtual_server") {
 		if err := s.readVirtualServer(server, &files); err != nil {
@@ -95,7 +106,7 @@ func listedWords(list *directive) (words []*directive) {
 	return words
 }
 
-func (s *setup) readInstance(instance *directive, election string) {
+func (s *setup) readInstance(instance *directive, election string) (priority int) {
 	s.vipSource = cmp.Or(s.vipSource, instance.at)
 	devices := instance.take("interface")
 	for _, list := range instance.take("virtual_ipaddress", "virtual_ipaddress_excluded") {
@@ -117,7 +128,7 @@ func (s *setup) readInstance(instance *directive, election string) {
 		}
 	}
 
-	priority := 100
+	priority = 100
 	if d := instance.takeLast("priority"); d != nil {
 		priority = max(1, s.number(d.at, "priority", d.word(1)))
 		if len(instance.find("nopreempt")) == 0 {
@@ -127,6 +138,7 @@ func (s *setup) readInstance(instance *directive, election string) {
 		}
 	}
 	s.readUnicastPeers(instance, priority)
+	return priority
 }
 
 func (s *setup) noteAddressOptions(line *directive) {

@@ -66,11 +66,23 @@ func (k *keepalivedSyntax) readLine(at place, line string) error {
 	}
 
 	defer k.endStatement()
-	for _, token := range keepalivedToken.FindAllString(line, -1) {
+	for {
+		span := keepalivedToken.FindStringIndex(line)
+		if span == nil {
+			return nil
+		}
+		token := line[span[0]:span[1]]
+		line = line[span[1]:]
 		switch {
 		case token[0] == '#', token[0] == '!':
 		case strings.HasPrefix(token, "auth_pass"):
 			err = k.addWord(at, "auth_pass")
+		case k.current == nil && scriptKeyword.MatchString(token):
+			var script string
+			script, line = cutScript(line)
+			if err = k.addWord(at, token); err == nil {
+				k.current.script = strings.TrimSpace(script)
+			}
 		case token == "{":
 			err = k.openBlock(at)
 		case token != "}":
@@ -82,7 +94,6 @@ func (k *keepalivedSyntax) readLine(at place, line string) error {
 			return err
 		}
 	}
-	return nil
 }
 
 // expand replaces the variables that the file defines, also inside one another.

@@ -16,6 +16,7 @@ type setup struct {
 	vips     []vip
 	peers    []peer
 	services []service
+	hooks    []hook
 	// vipSource is where a source shows that it holds an address, readable or not.
 	vipSource place
 	// hasListeners is set when a source listens on something, importable or not.

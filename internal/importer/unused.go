@@ -28,11 +28,11 @@ func (e explanation) covers(keyword string) bool {
 const (
 	whyIgnored       = "not needed by cpvip"
 	whyUnreached     = "no imported port uses it"
-	whyScripts       = "cpvip runs no scripts; it checks the backends itself, and their health does not move the VIP"
+	whyScripts       = "cpvip runs no check scripts; it checks the backends itself, and their health does not move the VIP"
 	whyAccess        = "cpvip accepts every client; to keep some out, use a firewall"
 	whyInclude       = "included files are not read; name them on the command line too"
 	whyMail          = "cpvip sends no mail and has no SNMP or D-Bus interface; use its Prometheus metrics and alerts"
-	whyConnectionLog = "cpvip does not log each connection; its metrics count connections and bytes for each backend"
+	whyConnectionLog = "cpvip does not log each connection unless log.connections is set"
 	whyRetries       = "cpvip always tries the next backend when one refuses or is slow to accept, and gives up after 5s"
 	whyResolver      = "cpvip looks names up every 5s with the host's resolver, and uses all their addresses"
 	whySlowStart     = "cpvip always gives a returning backend a slow start of 30s, except with balance: source"

@@ -23,6 +23,7 @@ type (
 		Peers     []string          `yaml:"peers,omitempty,flow"`
 		Secret    string            `yaml:"secret,omitempty"`
 		Services  []serviceYAML     `yaml:"services,omitempty"`
+		Notify    []string          `yaml:"notify,omitempty"`
 	}
 	serviceYAML struct {
 		Name           string                `yaml:"name"`
@@ -54,7 +55,7 @@ type (
 // write returns the config as YAML. A comment at its top repeats what was not
 // imported, for those who read the file later.
 func (p plan) write(notes []Note) (string, error) {
-	file := configYAML{VIP: p.vipsWithPrefixes(), Interface: p.device, Peers: p.peers}
+	file := configYAML{VIP: p.vipsWithPrefixes(), Interface: p.device, Peers: p.peers, Notify: p.notify}
 	if len(p.vips) > 0 {
 		file.Secret = string(config.NewSecret())
 	}
