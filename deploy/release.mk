@@ -54,6 +54,9 @@ define install-files
 	install -D -m 644 -t "$2/share/cpvip/firewalld" deploy/firewalld/*.xml
 	install -D -m 644 -t "$2/share/cpvip/ufw" deploy/ufw/cpvip
 	install -D -m 644 -t "$2/share/cpvip" deploy/prometheus/alerts.yaml deploy/prometheus/scrape.yaml deploy/grafana/dashboard.json
+	for file in $$(cd deploy && find ansible/cpvip.yaml ansible/inventory.yaml ansible/roles cloud-init/cpvip.yaml cluster-api/control-plane.yaml -type f); do \
+		install -D -m 644 deploy/$$file "$2/share/cpvip/$$file" || exit; \
+	done
 	for file in $$(cd docs && find * -type f); do install -D -m 644 docs/$$file "$2/share/doc/cpvip/$$file" || exit; done
 endef
 
