@@ -70,7 +70,7 @@ func TestAScriptGetsItsArgumentsAsText(t *testing.T) {
 		`"REC 'a b' c"`:                       `[a b][c]`,
 		`"REC \"a b\" '' c" # a "comment`:     `[a b][][c]`,
 		`'REC "a b"' root root ! a comment`:   `[a b]`,
-		`REC\ a#b`:                           `[a]`,
+		`REC\ a#b`:                            `[a]`,
 		`"REC it\\'s \\\\ #a !b"`:             `[it's][\][#a][!b]`,
 		`"REC \" } \" {"`:                     `[ } ][{]`,
 		"\"REC $(>x) `>x` $HOME ; >x | * ~\"": "[$(>x)][`>x`][$HOME][;][>x][|][*][~]",

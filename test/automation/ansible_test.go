@@ -23,7 +23,7 @@ func TestTheRoleSetsUpANewClusterAndThenChangesNothing(t *testing.T) {
 	a.add("worker1", worker, vars{"cpvip_package": url, "cpvip_package_checksum": "sha256:" + checksum})
 	const all = "cp1,cp2,worker1"
 
-	a.play(all).succeeds(slices.Concat(
+	a.play(all, a.vault()...).succeeds(slices.Concat(
 		changed("cp1", copyPackage, install, writeSecret, writeConfig, startUnit),
 		changed("cp2", copyPackage, install, makeFolder, writeSecret, writeConfig, startUnit),
 		changed("worker1", downloadPackage, install, writeConfig, startUnit))...)
@@ -43,6 +43,7 @@ func TestTheRoleSetsUpANewClusterAndThenChangesNothing(t *testing.T) {
 	cp2.API.Start()
 	c.AwaitServing()
 	c.ForbidMoves()
+	// Without Vault, the same secret gives the same file.
 	a.play(all).succeeds()
 }
 

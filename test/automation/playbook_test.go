@@ -42,6 +42,21 @@ func (a *controller) add(name string, m *machine, own vars) {
 	maps.Copy(a.hosts[name], own)
 }
 
+// vault encrypts the secret as docs/automation.md does, and returns the flags that use it.
+func (a *controller) vault() []string {
+	a.t.Helper()
+	password, file := a.cluster.Client.WriteFile("/run/password", "password"), filepath.Join(a.dir, "secret.yaml")
+	argv := []string{"ansible-vault", "encrypt_string", "--vault-password-file", password, "--stdin-name", "cpvip_secret", "--output", file}
+	if result := a.cluster.Client.Run(argv, a.environment(), lab.Stdin(rig.Secret+"\n")); result.Code != 0 {
+		a.t.Fatalf("%+v", result)
+	}
+	return []string{"-e", "@" + file, "--vault-password-file", password}
+}
+
+func (a *controller) environment() lab.Option {
+	return lab.Env("ANSIBLE_HOME="+a.dir, "ANSIBLE_PIPELINING=1", "ANSIBLE_NOCOLOR=1", "LC_ALL=C.UTF-8")
+}
+
 // playResult is the end of a run.
 type playResult struct {
 	t *testing.T
@@ -58,7 +73,7 @@ func (a *controller) play(hosts string, flags ...string) playResult {
 
 	example := rig.Checkout(a.t) + "/deploy/ansible/inventory.yaml"
 	argv := []string{lab.Program(a.t, "ansible-playbook", "install ansible-core"), a.playbook, "-i", example, "-i", path, "--limit", hosts, "--diff", "-vvv"}
-	process := a.cluster.Client.Start(append(argv, flags...), lab.Env("ANSIBLE_HOME="+a.dir, "ANSIBLE_PIPELINING=1", "ANSIBLE_NOCOLOR=1", "LC_ALL=C.UTF-8"))
+	process := a.cluster.Client.Start(append(argv, flags...), a.environment())
 	lab.Within(a.t, 5*time.Minute, "ansible-playbook ends", func() bool { return !process.Running() })
 	if strings.Contains(process.Output(), rig.Secret) {
 		a.t.Errorf("the secret is in Ansible's output")

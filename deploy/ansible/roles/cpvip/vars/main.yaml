@@ -25,6 +25,7 @@ _cpvip_say_if_outdated: >-
 _cpvip_config_file: /etc/cpvip/cpvip.yaml
 _cpvip_secret_file: /etc/cpvip/secret
 _cpvip_has_vip: "{{ cpvip_config.vip | default('') is truthy }}"
-_cpvip_secrets: "{{ ((cpvip_secret | string).splitlines() if cpvip_secret is string else cpvip_secret) | map('string') | map('trim') | select | list }}"
+# Not "is string", which an older Ansible denies of a value from Vault.
+_cpvip_secrets: "{{ ([cpvip_secret] | flatten | map('string') | join('\n')).splitlines() | map('trim') | select | list }}"
 # A holder refuses to restart with a change to one of these.
 _cpvip_standby_keys: [vip, interface, steering, gossipPort]
