@@ -105,16 +105,16 @@ func (c *cluster) runStages(t *testing.T, all []stage) {
 	wanted, err := regexp.Compile(*stages)
 	lab.Check(t, err)
 	last := slices.IndexFunc(all, func(s stage) bool { return s.name == *from })
-	todo := slices.DeleteFunc(slices.Clone(all[last+1:]), func(s stage) bool { return !wanted.MatchString(s.name) })
+	chosen := slices.DeleteFunc(slices.Clone(all[last+1:]), func(s stage) bool { return !wanted.MatchString(s.name) })
 	switch {
-	case len(todo) == 0:
+	case len(chosen) == 0:
 		t.Fatalf("no stage after %q matches %q", *from, *stages)
 	case *from == "":
 		c.makeDisks(t)
 	default:
 		c.restore(t, *from)
 	}
-	for _, s := range todo {
+	for _, s := range chosen {
 		if !t.Run(s.name, func(t *testing.T) { s.run(c, t) }) {
 			c.showLogs()
 			if *keep {

@@ -59,6 +59,17 @@ func TestPackageUnderSystemd(t *testing.T) {
 		})
 		sh(t, "cpvip undrain cp2")
 	})
+	step(t, "notify runs in the sandbox", func(t *testing.T) {
+		takeVIP(t)
+		write(t, configPath, config+"notify: [/bin/sh, -c, 'echo $CPVIP_EVENT $NOTIFY_SOCKET >>/var/lib/cpvip/moves']\n")
+		sh(t, "systemctl reload cpvip; systemctl stop cpvip")
+		if moves := sh(t, "cat /var/lib/cpvip/moves"); moves != "release" {
+			t.Errorf("the stop ran %q", moves)
+		}
+		expect(t, "cpvip events", "cpvip stopped on cp1")
+		write(t, configPath, config)
+		sh(t, "systemctl start cpvip")
+	})
 	step(t, "SIGKILL", func(t *testing.T) {
 		crash(t, "KILL", "Failed with result 'signal'")
 	})
