@@ -44,6 +44,8 @@ type Follower struct {
 	// candidate is a later answer, none of whose backends has been seen to serve.
 	candidate *Answer
 	contact   Contact
+	// next is the member that has given this follower a turn, if it is going to use that.
+	next string
 }
 
 // Contact says how current the list is.
@@ -159,6 +161,7 @@ func (f *Follower) poll(ctx context.Context) (wait time.Duration, answered bool)
 		}
 		if err == nil {
 			node, answer = f.crossCheck(ctx, service, node, answer)
+			f.chooseNext(node, asked)
 			f.take(service, Contact{Node: node, Time: time.Now()}, &answer)
 			return max(asked, minWait), true
 		}
@@ -169,6 +172,16 @@ func (f *Follower) poll(ctx context.Context) (wait time.Duration, answered bool)
 	contact.Failure = strings.Join(failures[:min(len(failures), failuresShown)], "; ")
 	f.take(service, contact, nil)
 	return wait, false
+}
+
+// chooseNext mostly keeps the turn that a member has given. The longer the wait, the more
+// followers try another member, which evens out the waits.
+func (f *Follower) chooseNext(node string, wait time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.next = ""; slices.Contains(f.good.Nodes, node) && rand.N(maxWait) > wait {
+		f.next = node
+	}
 }
 
 // crossCheck asks the nodes that an answer drops. A node that has strayed from its cluster
@@ -190,6 +203,9 @@ func (f *Follower) crossCheck(ctx context.Context, service config.Service, node 
 func (f *Follower) nodesToAsk() (service config.Service, nodes []string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if slices.Contains(f.good.Nodes, f.next) {
+		nodes = append(nodes, f.next)
+	}
 	for _, group := range [][]string{f.good.Nodes, f.service.Follow, f.good.EarlierNodes} {
 		for _, i := range rand.Perm(len(group)) {
 			if !slices.Contains(nodes, group[i]) {

@@ -15,7 +15,7 @@ const (
 	// once every turnGap at most. That bounds its cost up to maxWait / turnGap followers.
 	minWait = 2 * time.Second
 	maxWait = time.Minute
-	turnGap = 10 * time.Millisecond
+	turnGap = 12 * time.Millisecond
 	// listingLife is how long one encoded listing is served.
 	listingLife = 250 * time.Millisecond
 )
