@@ -91,7 +91,7 @@ func TestRefusedAndIdleClientsAreReported(t *testing.T) {
 
 func TestASilentClientIsReportedAsATimeout(t *testing.T) {
 	t.Parallel()
-	r, client, backend := pair(t, func(s *setup) { s.timing.deadPeer, s.timing.inspect = time.Second, 100*time.Millisecond })
+	r, client, backend := pair(t, func(s *setup) { s.deadPeer, s.inspect = time.Second, 100*time.Millisecond })
 	next := watchClosed(r)
 	powerOff(client)
 	must(backend.Write([]byte("anybody there?")))

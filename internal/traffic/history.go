@@ -84,7 +84,7 @@ func (h *History) Backfill(other []Series, now time.Time) {
 	for i := range next {
 		own := pointsOf(h.series, next[i])
 		earlier := slices.DeleteFunc(recent(next[i].Points, now), func(p Point) bool { return len(own) > 0 && p.Time >= own[0].Time })
-		next[i].Points = append(earlier, own...)
+		next[i].Points = slices.Concat(earlier, own)
 	}
 	for _, series := range h.series {
 		if pointsOf(next, series) == nil && len(next) < maxSeries {

@@ -79,7 +79,7 @@ func TestTheVIPChangesWithNoOutage(t *testing.T) {
 				}
 			}
 			c.VIPs = []netip.Addr{oldVIP}
-			c.Start()
+			c.StartWith(c.Nodes[0])
 			c.Nodes[0].MustCLI("drain", "192.0.2.13", "--timeout", "0")
 
 			pass(oldVIP, func(changed *rig.Node) {

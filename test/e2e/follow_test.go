@@ -103,14 +103,14 @@ func TestAWorkerFollowsAControlPlaneThatIsReplaced(t *testing.T) {
 func TestAFollowedBackendGetsNoClientUntilItIsVerified(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Nodes: 2})
-	real, stranger := c.Nodes[0], c.Nodes[1]
+	genuine, stranger := c.Nodes[0], c.Nodes[1]
 	stranger.API.Kill()
 	accepted := stranger.StartAPIServer(lab.APIServerOptions{CA: lab.NewCA(t)})
 	listings := make(chan string, 1)
-	listings <- real.IP.String()
+	listings <- genuine.IP.String()
 	go func() {
 		host := ""
-		_ = http.Serve(real.Listen("tcp", ":7641"), http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_ = http.Serve(genuine.Listen("tcp", ":7641"), http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			select {
 			case host = <-listings:
 			default:
@@ -118,19 +118,19 @@ func TestAFollowedBackendGetsNoClientUntilItIsVerified(t *testing.T) {
 			fmt.Fprintf(w, `{"services":[{"name":"kube-apiserver","backends":[{"host":%q,"port":6443,"weight":1}]}]}`, host)
 		}))
 	}()
-	worker := startWorker(t, c, real.IP.String())
+	worker := startWorker(t, c, genuine.IP.String())
 	worker.AwaitHealth(status.Healthy)
 
 	listings <- stranger.IP.String()
 	lab.RequirePhrases(t, worker.AwaitBackend(stranger.APIAddress(), status.BackendUnready).Address, stranger.IP.String())
 	worker.AwaitWarning("certificate-untrusted")
-	if name, err := askWorker(c, worker); err != nil || name != real.Name {
+	if name, err := askWorker(c, worker); err != nil || name != genuine.Name {
 		t.Errorf("the last good backend was dropped: %q, %v", name, err)
 	}
 
 	t.Log("not even when nothing else is left")
-	real.API.Kill()
-	worker.AwaitBackend(real.APIAddress(), status.BackendDown)
+	genuine.API.Kill()
+	worker.AwaitBackend(genuine.APIAddress(), status.BackendDown)
 	if _, err := askWorker(c, worker); err == nil || strings.Contains(err.Error(), "certificate") {
 		t.Errorf("the client got %v", err)
 	}

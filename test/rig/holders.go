@@ -60,15 +60,15 @@ const holderPoll = 100 * time.Millisecond
 func (c *Cluster) WatchHolders() *HolderWatch {
 	c.t.Helper()
 	w := &HolderWatch{holders: map[netip.Addr][]*Node{}}
-	nodes, done := slices.Clone(c.Nodes), make(chan struct{})
+	nodes, vips, done := slices.Clone(c.Nodes), slices.Clone(c.VIPs), make(chan struct{})
 	var wg sync.WaitGroup
 	w.stop = sync.OnceFunc(func() {
 		close(done)
 		wg.Wait()
-		w.look(c.VIPs, nodes)
+		w.look(vips, nodes)
 	})
 	c.t.Cleanup(w.stop)
-	w.look(c.VIPs, nodes)
+	w.look(vips, nodes)
 	for _, node := range nodes {
 		updates := make(chan netlink.AddrUpdate)
 		if err := netlink.AddrSubscribeAt(node.Namespace(), updates, done); err != nil {
@@ -76,7 +76,7 @@ func (c *Cluster) WatchHolders() *HolderWatch {
 		}
 		wg.Go(func() {
 			for range updates {
-				w.look(c.VIPs, nodes)
+				w.look(vips, nodes)
 			}
 		})
 	}
@@ -86,7 +86,7 @@ func (c *Cluster) WatchHolders() *HolderWatch {
 			case <-done:
 				return
 			case <-time.After(holderPoll):
-				w.look(c.VIPs, nodes)
+				w.look(vips, nodes)
 			}
 		}
 	})

@@ -13,6 +13,8 @@ type lastHolder struct {
 	boot, seq, term uint64
 	mac             MAC
 	heard, since    Time
+	// firstHeard is when its first heartbeat arrived.
+	firstHeard Time
 	// sent is when its latest heartbeat was sent, and began is when it took the VIP. Both
 	// are estimated from the heartbeat with the least delay.
 	sent, began           Time
@@ -56,7 +58,7 @@ func (m *Machine) onHeartbeat(heartbeat *Message) {
 		}
 		*last = lastHolder{
 			address: heartbeat.From, name: heartbeat.Name, boot: heartbeat.Boot,
-			since: m.now - heartbeat.HeldFor, began: never, nextConnect: m.now + connectInterval,
+			since: m.now - heartbeat.HeldFor, began: never, firstHeard: m.now, nextConnect: m.now + connectInterval,
 		}
 		m.probeTest.restart(m.now)
 		m.restartChecks()
@@ -157,7 +159,8 @@ func (m *Machine) Connected(now Time, vip int, outcome Outcome) {
 		m.noteUse(vip)
 	}
 	if outcome == Silent {
-		if m.hearsHolder() && !m.holderLacks(vip) {
+		// A connect that began before this holder was heard says nothing about it.
+		if m.hearsHolder() && now-m.lastHolder.firstHeard >= ConnectTimeout && !m.holderLacks(vip) {
 			m.lastHolder.misses++
 		}
 		return
