@@ -56,6 +56,10 @@ func TestClusterOfTwoReleases(t *testing.T) {
 			requireServedBy(t, c, first)
 			second.Start()
 			c.AwaitSettled()
+			// It is next in line only once the others have heard that it has a backend.
+			for _, node := range c.Nodes {
+				node.MustCLI("wait", "--for", "healthy", "--timeout", lab.Patience.String())
+			}
 
 			watch := c.OpenWatch(c.Client, c.Endpoint())
 			second.AwaitStatus("it knows of the client", func(s status.Status) bool { return s.ClientsToWake == 1 })
