@@ -106,7 +106,7 @@ func TestManyFollowersAreSpreadOut(t *testing.T) {
 			_, wait, _ = server.answer(now)
 			due[i%followers] = now.Add(wait)
 		}
-		if wait != want {
+		if (wait - want).Abs() > 2*turnGroup {
 			t.Errorf("%d followers wait %v, want %v", followers, wait, want)
 		}
 	}

@@ -16,6 +16,8 @@ const (
 	minWait = 2 * time.Second
 	maxWait = time.Minute
 	turnGap = 12 * time.Millisecond
+	// turnGroup makes followers come a few at a time, since waking up costs a node more than answering.
+	turnGroup = 8 * turnGap
 	// listingLife is how long one encoded listing is served.
 	listingLife = 250 * time.Millisecond
 )
@@ -54,5 +56,5 @@ func (s *Server) answer(now time.Time) (body []byte, wait time.Duration, err err
 	}
 	wait = min(max(s.lastTurn.Add(turnGap).Sub(now), minWait), maxWait)
 	s.lastTurn = now.Add(wait)
-	return s.body, wait, s.err
+	return s.body, max(s.lastTurn.Truncate(turnGroup).Sub(now), minWait), s.err
 }
