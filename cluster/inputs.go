@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"net"
-	"net/netip"
 	"reflect"
 	"slices"
 
@@ -62,20 +61,13 @@ func (l *electionLoop) view() election.View {
 			Eligible: m.Meta.Eligible, Faulty: m.Meta.Faulty, Unsteady: m.Meta.Unsteady, Boot: m.Meta.Boot,
 			NoBackend: noBackend, Unreachable: unreachable, Checks: l.catalog.SharedBy(m.Meta),
 			ProbeHandling: election.ProbeHandling{Answers: m.Meta.ProxyARP, Drops: m.Meta.ProbesDropped},
-			ListsVIPs:     m.Meta.VIPs != "", Lacks: bitsOf(m.Meta.VIPs.Lacks(l.node.options.VIPs), l.node.options.VIPs),
+			LacksFirstVIP: len(m.Meta.VIPs.Lacks(l.node.options.VIPs[:1])) > 0,
 		})
 		if m.Address != self {
 			l.peers = append(l.peers, m.Address)
 		}
 	}
 	return view
-}
-
-func bitsOf(some, all []netip.Addr) (bits uint64) {
-	for _, address := range some {
-		bits |= 1 << slices.Index(all, address)
-	}
-	return bits
 }
 
 func (l *electionLoop) reportClients() {

@@ -60,8 +60,8 @@ func (d *daemon) finishRestart(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
-	if d.failover != nil && d.handoff.Failover.Cluster != nil {
-		async.Poll(ctx, holderPollInterval, time.Now().Add(holderWait), func() bool { return d.snapshot().Holder.Address.IsValid() })
+	if d.failover != nil && d.handoff.Failover.Memory != nil {
+		async.Poll(ctx, holderPollInterval, time.Now().Add(holderWait), func() bool { return d.snapshot().Holder.Alive })
 	}
 	h, r := d.handoff, d.handoff.current()
 	reexec.Close(h.Previous.FD)

@@ -85,6 +85,7 @@ func TestTheVIPChangesWithNoOutage(t *testing.T) {
 			pass(oldVIP, func(changed *rig.Node) {
 				changed.RequireRefusal(1, "nobody holds 192.0.2.101", "wait", "--for", "vip", "--timeout", "0")
 				for _, node := range c.Nodes {
+					node.AwaitStatus("it has heard of the change", func(s status.Status) bool { return rig.Warning(s, "config-differs") != "" })
 					node.RequireRefusal(1, "in its config", "wait", "--for", "healthy", "--timeout", "0")
 				}
 			}, oldVIP, newVIP)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+
+	"github.com/cpvip/cpvip/internal/gossip"
 )
 
 // handover is the holder's side of a planned move, which is break before make:
@@ -25,9 +27,9 @@ func (h *handover) active() bool { return len(h.candidates) > 0 }
 
 // acceptedOffer is the successor's side of a handover. Its token lets it take the VIP once without probing.
 type acceptedOffer struct {
-	nonce, token uint64
-	mac          MAC
-	until        Time
+	boot, nonce, token uint64
+	mac                MAC
+	until              Time
 	// vetted means that every VIP of this node is the holder's or free.
 	vetted bool
 }
@@ -105,6 +107,7 @@ func (m *Machine) tickHandover() {
 			needs = needs.Union(m.services.All().Without(m.view.Pending).Without(m.self.NoBackend))
 		}
 		offer := Message{Kind: Offer, Nonce: h.nonce, MAC: m.link.MACs[0], Needs: &Needs{Services: m.services.Digest, Backends: needs}}
+		offer.Has = gossip.NewVIPList(m.config.VIPs)
 		// A node with different services cannot read Needs, so its gossiped state decides.
 		if now := m.view.node(asked.Address); now.Checks || needs.Without(now.NoBackend) == needs {
 			m.send(asked.Address, offer)
@@ -121,13 +124,12 @@ func (m *Machine) onOffer(offer *Message) {
 	if !m.isStandby() || m.nextSendTime(0, burstLimit) > m.now || !m.meets(offer.Needs) {
 		return
 	}
-	holder := m.view.node(offer.From)
-	differs := offer.VIPs != m.digest && holder.ListsVIPs && holder.Boot == offer.Boot
-	if differs && !m.vet(offer, holder.Lacks) {
+	differs := offer.VIPs != m.digest && offer.Has != ""
+	if differs && !m.vet(offer) {
 		return
 	}
 	if offer.Nonce != m.acceptedOffer.nonce || m.now >= m.acceptedOffer.until {
-		m.acceptedOffer = acceptedOffer{nonce: offer.Nonce, token: m.config.Random(), mac: offer.MAC, until: m.now + m.config.FailoverTime}
+		m.acceptedOffer = acceptedOffer{boot: offer.Boot, nonce: offer.Nonce, token: m.config.Random(), mac: offer.MAC, until: m.now + m.config.FailoverTime}
 	}
 	m.acceptedOffer.vetted = differs
 	m.send(offer.From, Message{Kind: Accept, Nonce: offer.Nonce, Token: m.acceptedOffer.token})

@@ -63,7 +63,7 @@ type releaseInfo struct {
 
 func (m *Machine) take(reason string) {
 	claimed := m.phase == probing
-	m.phase, m.acceptedOffer = holding, acceptedOffer{}
+	m.phase, m.acceptedOffer, m.vetting = holding, acceptedOffer{}, vetting{}
 	m.hold = holdState{
 		reason: reason, mac: m.link.MACs[0], renewed: m.now, noBackendSince: never,
 		contacts: contacts{lastClient: longAgo, lastContact: longAgo}, paths: newPathEvidence(m.services),

@@ -104,9 +104,8 @@ type Node struct {
 	// Boot identifies its daemon's run, and is zero if it has never joined.
 	Boot          uint64
 	ProbeHandling ProbeHandling
-	// ListsVIPs means that it says which VIPs it has. Lacks has a bit for each of this node's that it does not.
-	ListsVIPs bool
-	Lacks     uint64
+	// LacksFirstVIP means that this node's first VIP is not in its config.
+	LacksFirstVIP bool
 }
 
 // View is the membership as gossip reports it.

@@ -62,7 +62,9 @@ func (m *Machine) onHeartbeat(heartbeat *Message) {
 		}
 		m.probeTest.restart(m.now)
 		m.restartChecks()
-		m.acceptedOffer = acceptedOffer{}
+		if m.acceptedOffer.boot != heartbeat.Boot { // an offer can overtake its sender's first heartbeat
+			m.acceptedOffer, m.vetting = acceptedOffer{}, vetting{}
+		}
 		m.rerank()
 		m.logAbout(events.Holder(heartbeat.Name), "%s holds the VIP: %s", heartbeat.Name, heartbeat.Reason)
 	}
@@ -123,7 +125,7 @@ func (m *Machine) probeSoon() {
 // receive. A standby whose VIP checks fail connects too, in case the successor cannot act.
 func (m *Machine) tickConnect() {
 	last := &m.lastHolder
-	if m.rank != 0 && !m.missesChecks() || !m.hearsHolder() || m.holderLacks(0) {
+	if m.rank != 0 && !m.missesChecks() || !m.hearsHolder() || m.holderLacksFirstVIP() {
 		return
 	}
 	// Without a direct path it connects to the holder's own address. That may be on
@@ -160,7 +162,7 @@ func (m *Machine) Connected(now Time, vip int, outcome Outcome) {
 	}
 	if outcome == Silent {
 		// A connect that began before this holder was heard says nothing about it.
-		if m.hearsHolder() && now-m.lastHolder.firstHeard >= ConnectTimeout && !m.holderLacks(vip) {
+		if m.hearsHolder() && now-m.lastHolder.firstHeard >= ConnectTimeout && !m.vetting.covers(vip) && !m.holderLacksFirstVIP() {
 			m.lastHolder.misses++
 		}
 		return

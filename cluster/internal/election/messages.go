@@ -56,8 +56,9 @@ type Message struct {
 	// Evidence is in the heartbeats of every holder whose balancer can tell a VIP check from a client.
 	Evidence *Evidence `json:"evidence,omitempty"`
 	Report   *Report   `json:"report,omitempty"`
-	// Needs is set in an Offer.
-	Needs *Needs `json:"needs,omitempty"`
+	// Needs is set in an Offer. So is Has, the sender's VIPs, since its metadata may be from before a restart.
+	Needs *Needs         `json:"needs,omitempty"`
+	Has   gossip.VIPList `json:"has,omitempty"`
 }
 
 // Evidence is what a holder knows about the connections that reach it.

@@ -49,7 +49,7 @@ func (m *Machine) tickProbeTest() {
 	test := &m.probeTest
 	// Usually only the successor tests. All standbys retest proxy ARP, or they would keep
 	// a result that is out of date.
-	if m.config.Ask == AskByTCP || m.rank != 0 && !m.probeHandling().Answers || m.phase != waiting || !m.hearsHolder() || m.holderLacks(0) {
+	if m.config.Ask == AskByTCP || m.rank != 0 && !m.probeHandling().Answers || m.phase != waiting || !m.hearsHolder() || m.holderLacksFirstVIP() {
 		return
 	}
 	if !test.waiting {

@@ -84,6 +84,8 @@ type Membership struct {
 	published gossip.Meta
 	// joining has the addresses to which a join is under way, or has just ended.
 	joining sync.Map
+	// introduced is the latest session that has joined a member.
+	introduced atomic.Pointer[gossip.Session]
 
 	refresh           async.Signal
 	suspended, failed atomic.Bool

@@ -105,10 +105,23 @@ func (m *Membership) join(ctx context.Context, session *gossip.Session, address 
 		if err != nil && m.isRestored(address) {
 			handler{m}.MemberLost(address)
 		}
+		if err == nil && m.introduced.Swap(session) != session {
+			m.introduce(session)
+		}
 		m.setJoinError(address, err)
 		m.searchLabel(ctx, session, address, err)
 		async.Sleep(ctx, refreshInterval*9/10)
 	})
+}
+
+// introduce follows a session's first join. In that one, the others ignored this node's metadata if they still had
+// its last run's. memberlist has now overruled that record, and would take up to a second to tell them by itself.
+func (m *Membership) introduce(session *gossip.Session) {
+	for _, other := range m.Others() {
+		if other.Alive {
+			m.background.Go(func() { _ = session.Join(other.Address) })
+		}
+	}
 }
 
 // handler receives the session's callbacks.
