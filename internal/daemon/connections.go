@@ -17,7 +17,7 @@ import (
 )
 
 // connectionsPerReply keeps a reply well within gossip's limits of size and time.
-const connectionsPerReply = 2000
+const connectionsPerReply = 1000
 
 // connectionQuery asks a member for its connections, in the order of compareConnections.
 type connectionQuery struct {

@@ -16,7 +16,11 @@ import (
 	"github.com/cpvip/cpvip/internal/traffic"
 )
 
-const peerTimeout = time.Second
+const (
+	peerTimeout = time.Second
+	// Long lists take a busy member longer. The command has its own limit for events.
+	eventsTimeout, listTimeout = 3 * time.Second, 10 * time.Second
+)
 
 // peerRequest is what one daemon asks another. It could be replayed, so it changes
 // only what the cluster has already agreed to, or takes a lock that soon expires.
@@ -64,7 +68,13 @@ func (d *daemon) ask(ctx context.Context, member netip.Addr, q peerRequest) (a p
 	if !member.IsValid() {
 		return d.handleRequest(q), nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	timeout := peerTimeout
+	if q.List != nil {
+		timeout = listTimeout
+	} else if q.AllEvents {
+		timeout = eventsTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	body, err := json.Marshal(q)
 	if err == nil {

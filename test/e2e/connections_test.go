@@ -123,9 +123,9 @@ func TestARequestCanBeTracedToItsClient(t *testing.T) {
 	}
 }
 
-func TestThousandsOfConnectionsAreListedFromAStandby(t *testing.T) {
+func TestMoreConnectionsThanOneReplyHoldsAreListedFromAStandby(t *testing.T) {
 	t.Parallel()
-	const count = 2100
+	const count = 1100
 	c := rig.New(t, rig.Options{Nodes: 2, Extra: "services: [{port: 7000, backends: [192.0.2.50], check: none}]"})
 	c.Client.Serve(":7000", func(conn net.Conn) { _, _ = conn.Read(make([]byte, 1)) })
 	c.Start()
