@@ -51,6 +51,8 @@ func (m *Machine) tickHostWatch() {
 			host = &watchedHost{alive: node.Alive}
 			w.hosts[node.Address] = host
 		}
+		// After a pause, what led to the claim is too old to count as proof.
+		host.replaced = host.replaced && m.pausedAt <= m.lastHolder.since
 		if host.pings > 1 && m.pausedAt >= host.suspectedAt {
 			host.pings, host.witnessed = 0, 0
 		}

@@ -155,6 +155,11 @@ func startPeer(t *testing.T) {
 		sh(t, "ip -n peer address flush to "+vip)
 	})
 	showOnFailure(t, "tail -n 30 /run/peer.log")
+	// It reads this node's config file, which the test goes on to change.
+	eventually(t, "the peer has started", func() bool {
+		_, err := try("cpvip probe --socket " + peerSocket)
+		return err == nil
+	})
 }
 
 const peerSocket = "/run/peer.sock"
