@@ -54,6 +54,7 @@ type Balancer struct {
 	started       atomic.Bool
 	watchArrivals atomic.Pointer[func(Arrival) bool]
 	watchClosed   atomic.Pointer[func(Closed)]
+	external      atomic.Pointer[External]
 
 	generation, spliced, remote atomic.Uint64
 
@@ -75,6 +76,7 @@ func newBalancer(options Options, t timing, loops int) (*Balancer, error) {
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
 	b := &Balancer{options: options, timing: t, changed: async.NewSignal(), suspended: make(chan struct{})}
 	b.routes.Store(&routes{})
+	b.SetExternal(External{})
 	b.descriptors.measure(0)
 	for range loops {
 		l, err := newLoop(b)

@@ -67,7 +67,7 @@ func (l *loop) advance(c *conn) {
 		l.refuse(c, d.reason)
 		return
 	}
-	request := pool.Request{Policy: policies[c.service.spec.Load().Policy], Client: c.source.Addr(), Worst: pool.Any, Now: l.now}
+	request := pool.Request{Policy: policies[c.service.spec.Load().Policy], Client: c.source.Addr(), Worst: pool.Any, Prefer: l.preferred(c), Now: l.now}
 	if len(d.attempts) > 0 && waited < l.timing.settle && d.attempts[0].tier < pool.Refusing {
 		// A good backend that is slow is still better than a backup or a bad one.
 		request.Worst = d.attempts[0].tier.LastComparable()

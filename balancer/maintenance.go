@@ -3,6 +3,7 @@ package balancer
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -54,6 +55,7 @@ func (b *Balancer) resetSilent(s *service) bool {
 	if silent == nil {
 		return waiting
 	}
+	b.evictExternal(s, silent, Eviction{Count: math.MaxInt32, Reason: "backend-silent"})
 	// A client whose ClientHello can be replayed moves to another backend instead.
 	count := b.reset("backend-silent", func(c *conn) bool { return c.backend == silent && !c.helloComplete })
 	if count > 0 {
@@ -70,7 +72,7 @@ func (b *Balancer) evacuate(s *service, ticked bool) bool {
 		return waiting
 	}
 	for backend, quota := range leaving {
-		if count := b.resetQuietest("backend-unready", map[*pool.Backend]int{backend: quota}); count > 0 {
+		if count := b.resetQuietest(s, "backend-unready", map[*pool.Backend]int{backend: quota}); count > 0 {
 			b.options.Logger.Info("reset clients of a backend that stays unready", zap.String("service", s.name), zap.Stringer("backend", backend.Address), zap.Int("clients", count))
 		}
 	}
@@ -79,14 +81,14 @@ func (b *Balancer) evacuate(s *service, ticked bool) bool {
 
 // rebalance resets a few clients of the fullest backends.
 func (b *Balancer) rebalance(s *service) {
-	if count := b.resetQuietest("rebalanced", s.pool.Surplus(clock())); count > 0 {
+	if count := b.resetQuietest(s, "rebalanced", s.pool.Surplus(clock())); count > 0 {
 		b.options.Logger.Debug("reset clients to even out the backends", zap.String("service", s.name), zap.Int("clients", count))
 	}
 }
 
 // resetQuietest resets as many long-lived clients of each backend as surplus
 // says. Those that have been quiet longest are the least likely to be in a request.
-func (b *Balancer) resetQuietest(reason string, surplus map[*pool.Backend]int) int {
+func (b *Balancer) resetQuietest(s *service, reason string, surplus map[*pool.Backend]int) int {
 	if len(surplus) == 0 {
 		return 0
 	}
@@ -108,6 +110,9 @@ func (b *Balancer) resetQuietest(reason string, surplus map[*pool.Backend]int) i
 			surplus[c.backend]--
 			chosen[c.conn] = true
 		}
+	}
+	for backend, count := range surplus {
+		b.evictExternal(s, backend, Eviction{Count: count, MinAge: b.timing.longLived, Reason: reason})
 	}
 	return b.reset(reason, func(c *conn) bool { return chosen[c] })
 }

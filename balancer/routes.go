@@ -13,11 +13,12 @@ import (
 
 // service is the state of a Service that is kept from one Configure to the next.
 type service struct {
-	name    string
-	spec    atomic.Pointer[Service]
-	pool    *pool.Pool
-	open    atomic.Int64
-	refused [refusalCount]atomic.Uint64
+	name string
+	spec atomic.Pointer[Service]
+	pool *pool.Pool
+	// open counts the relayed connections, and external the others.
+	open, external atomic.Int64
+	refused        [refusalCount]atomic.Uint64
 	// logPausedUntil is when each kind of refusal may be logged again.
 	logPausedUntil [refusalCount]atomic.Int64
 	// arrivalsResume is when the watcher is next called for a client. Only the acceptor uses it.

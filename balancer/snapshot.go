@@ -76,7 +76,7 @@ func (b *Balancer) Snapshot() Snapshot {
 	for _, s := range routes.services {
 		view := ServiceSnapshot{
 			Name:           s.name,
-			Connections:    int(s.open.Load()),
+			Connections:    int(s.open.Load() + s.external.Load()),
 			MaxConnections: capacity,
 			Refused:        s.refusals(),
 			UnboundPorts:   slices.Clone(routes.unbound[s.name]),

@@ -39,7 +39,7 @@ func (l *electionLoop) do(ctx context.Context, action election.Action) {
 	case election.Wake:
 		var waking context.Context
 		waking, l.stopWaking = context.WithCancel(ctx)
-		n.background.Go(func() { n.wakeClients(waking) })
+		n.background.Go(func() { n.Wake(waking, n.clients.toWake(n.options.VIPs), "the last holder's") })
 	case election.Probe:
 		sendErr = seat.Probe(vip)
 	case election.Announce:

@@ -13,6 +13,7 @@ const clientMemory = 3
 
 // Arrival is a connection that another host on the LAN has made to one of Settings.Services.
 type Arrival struct {
+	// Service may be empty. The client's host is then only remembered as one that should answer.
 	Service   string
 	VIP, From netip.Addr
 	// Check means that it was a standby's VIP check, which package balancer recognizes and answers.

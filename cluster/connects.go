@@ -69,11 +69,15 @@ func (l *electionLoop) check(ctx context.Context, action election.Action) {
 		var checks sync.WaitGroup
 		for i, path := range action.Paths {
 			checks.Go(func() {
-				target := targets[path].address()
-				if slices.Contains(indirect, target.Addr()) {
-					outcomes[i] = l.node.dialer.checkIndirectly(ctx, target)
-				} else {
-					outcomes[i] = l.node.dialer.check(ctx, target)
+				target, check := targets[path].address(), l.node.dialer.check
+				if targets[path].Local {
+					check = l.node.dialer.checkServer
+				}
+				// Where this host does not reach the VIP as a client does, only success means anything.
+				if !slices.Contains(indirect, target.Addr()) {
+					outcomes[i] = check(ctx, target)
+				} else if outcomes[i] = election.Untried; !isOnThisHost(target.Addr()) && check(ctx, target) == election.Greeted {
+					outcomes[i] = election.Greeted
 				}
 				if outcomes[i] != election.Greeted {
 					targets[path].offset.Add(1)

@@ -49,12 +49,16 @@ func (d *dialer) check(ctx context.Context, target netip.AddrPort) election.Outc
 	return election.Accepted
 }
 
-// checkIndirectly is check for a VIP in Link.Indirect, where only success means anything.
-func (d *dialer) checkIndirectly(ctx context.Context, target netip.AddrPort) election.Outcome {
-	if !isOnThisHost(target.Addr()) && d.check(ctx, target) == election.Greeted {
+// checkServer is check where no balancer would reply.
+func (d *dialer) checkServer(ctx context.Context, target netip.AddrPort) election.Outcome {
+	outcome := d.ping(ctx, target, election.CheckTimeout)
+	switch {
+	case outcome == election.Accepted:
 		return election.Greeted
+	case outcome != election.Untried && d.isBlockedLocally(target):
+		return election.Untried
 	}
-	return election.Untried
+	return outcome
 }
 
 // tryPort is ping, without taking this host's own firewall for an answer.

@@ -15,6 +15,9 @@ type Service struct {
 	Name                string
 	VIPs                []netip.Addr
 	FirstPort, LastPort uint16
+	// Local means that the holder's own server takes the clients, with no balancer between. A standby then checks
+	// it by a handshake that the server never sees, and the VIPs leave a node without a backend much sooner.
+	Local bool
 }
 
 // ServiceState says whether a service's clients are served.
@@ -56,7 +59,7 @@ func newCatalog(services []Service, vips []netip.Addr) *catalog {
 	for i, service := range c.Services {
 		for vip, address := range vips {
 			if slices.Contains(service.VIPs, address) {
-				c.paths = append(c.paths, election.Path{Service: i, VIP: vip, Range: service.LastPort > service.FirstPort})
+				c.paths = append(c.paths, election.Path{Service: i, VIP: vip, Range: service.LastPort > service.FirstPort, Local: service.Local})
 				c.targets = append(c.targets, &target{Service: service, vip: address})
 			}
 		}

@@ -102,8 +102,9 @@ func (c *clientLists) toWake(vips []netip.Addr) (clients []Connection) {
 	return clients
 }
 
-func (n *Node) wakeClients(ctx context.Context) {
-	clients := n.clients.toWake(n.options.VIPs)
+// Wake has Seat.Wake tell clients that their connections are gone, in a few rounds, as after a failover.
+// It is for a holder. whose is for the log, as in "the last holder's".
+func (n *Node) Wake(ctx context.Context, clients []Connection, whose string) {
 	told := 0
 	for _, pause := range wakePauses {
 		if len(clients) == 0 || !async.Sleep(ctx, pause) {
@@ -113,10 +114,10 @@ func (n *Node) wakeClients(ctx context.Context) {
 		if more := n.options.Seat.Wake(ctx, clients) - told; more > 0 {
 			told += more
 			n.clients.woken.Add(uint64(more))
-			n.logger.Info(fmt.Sprintf("told %d of the last holder's clients to reconnect", told))
+			n.logger.Info(fmt.Sprintf("told %d of %s clients to reconnect", told, whose))
 		}
 	}
 	if told < len(clients) && ctx.Err() == nil {
-		n.logger.Info(fmt.Sprintf("%d of the last holder's clients could not be reached", len(clients)-told))
+		n.logger.Info(fmt.Sprintf("%d of %s clients could not be reached", len(clients)-told, whose))
 	}
 }

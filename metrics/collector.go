@@ -110,6 +110,9 @@ func (to scrape) backend(service string, b Backend) {
 	to.add(backendFailures, float64(b.ConnectFailures), service, b.Address)
 	to.add(backendBytes, float64(b.BytesSent), service, b.Address, "sent")
 	to.add(backendBytes, float64(b.BytesReceived), service, b.Address, "received")
+	if b.Forwarding != "" {
+		to.add(backendDirect, oneIf(b.Forwarding == "direct"), service, b.Address)
+	}
 	if !b.CertificateStart.IsZero() {
 		to.add(backendStart, float64(b.CertificateStart.Unix()), service, b.Address)
 	}

@@ -48,6 +48,7 @@ var (
 	backendConnections = counter("backend_connections_total", "Connections relayed to the backend.", "service", "backend")
 	backendFailures    = counter("backend_connect_failures_total", "Attempts to connect a client to the backend that failed.", "service", "backend")
 	backendBytes       = counter("backend_bytes_total", "Bytes sent to or received from the backend.", "service", "backend", "direction")
+	backendDirect      = gauge("backend_direct", "1 if new clients reach the backend without the relay. Only for a service with direct forwarding.", "service", "backend")
 	backendStart       = gauge("backend_certificate_start_timestamp_seconds", "When the backend's certificate became valid.", "service", "backend")
 	backendExpiry      = gauge("backend_certificate_expiry_timestamp_seconds", "When the backend's certificate expires.", "service", "backend")
 )
@@ -56,7 +57,7 @@ var families = []family{
 	buildInfo, health, warnings, configInfo, configOK, configTime,
 	vipInfo, vipHolder, vipTransitions, vipWoken, members, dropped, spliced, logDropped,
 	serviceConnections, serviceLimit, serviceRefused, serviceServedHere, serviceReachable, serviceServing,
-	backendState, backendOpen, backendConnections, backendFailures, backendBytes, backendStart, backendExpiry,
+	backendState, backendOpen, backendConnections, backendFailures, backendBytes, backendDirect, backendStart, backendExpiry,
 }
 
 // backendStates says of each state whether it counts as serving.

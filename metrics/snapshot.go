@@ -67,4 +67,6 @@ type Backend struct {
 	BytesSent, BytesReceived uint64
 	// CertificateStart and CertificateExpiry are zero if no certificate has been seen.
 	CertificateStart, CertificateExpiry time.Time
+	// Forwarding is "direct" or "relay" if its service is to be forwarded directly, and otherwise empty.
+	Forwarding string
 }

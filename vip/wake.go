@@ -78,16 +78,11 @@ func openWaker(addresses []netip.Addr) (*waker, error) {
 }
 
 func (w *waker) send(s packet.Segment) error {
-	remote := s.Destination.Addr()
-	fd, ok := w.sockets[netif.Family(remote)]
+	fd, ok := w.sockets[netif.Family(s.Destination.Addr())]
 	if !ok {
 		return unix.EAFNOSUPPORT
 	}
-	var to unix.Sockaddr = &unix.SockaddrInet6{Addr: remote.As16()}
-	if remote.Is4() {
-		to = &unix.SockaddrInet4{Addr: remote.As4()}
-	}
-	return unix.Sendto(fd, s.Packet(), 0, to)
+	return s.Send(fd)
 }
 
 func (w *waker) close() error {

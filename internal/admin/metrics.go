@@ -78,6 +78,7 @@ func serviceOf(s status.Service) metrics.Service {
 			BytesReceived:     b.BytesReceived,
 			CertificateStart:  b.CertificateStart,
 			CertificateExpiry: b.CertificateExpiry,
+			Forwarding:        string(b.Forwarding),
 		})
 	}
 	return service

@@ -160,6 +160,7 @@ func (in Input) newBackend(entry config.Backend, address netip.Addr, hosts resol
 	}
 	b := &Backend{Path: Path{Target: target, Report: in.Reports[target]}, Host: hosts.Expand(address), Weight: entry.Weight, Backup: entry.Backup}
 	b.Paths, b.Member, b.Drained = []Path{b.Path}, in.memberAt(b.Host...), b.IsOn(in.Drained)
+	b.Own = b.IsOn(in.Local) || address.IsLoopback()
 	b.DrainedUpstream = slices.ContainsFunc(in.Followed, func(f follow.Backend) bool { return f.Drained && f.Host == address })
 	b.Drained = b.Drained || b.DrainedUpstream
 	return b
@@ -191,10 +192,14 @@ func (in Input) isOwnListener(backend netip.AddrPort) bool {
 		return false
 	}
 	isLocal := address.IsLoopback() || slices.Contains(in.Local, address)
-	return slices.Contains(service.Addresses, address) || isLocal && ListensEverywhere(service)
+	return slices.Contains(service.Addresses, address) || isLocal && listensEverywhere(service)
 }
 
-// ListensEverywhere reports whether a service binds the wildcard address. Only then does Input.Local matter.
-func ListensEverywhere(service config.Service) bool {
+// NeedsLocal reports whether Input.Local matters for a service.
+func NeedsLocal(service config.Service) bool {
+	return listensEverywhere(service) || service.Forwarding != config.ForwardRelay
+}
+
+func listensEverywhere(service config.Service) bool {
 	return len(service.Addresses) == 0 || slices.ContainsFunc(service.Addresses, netip.Addr.IsUnspecified)
 }

@@ -62,7 +62,9 @@ type Backend struct {
 	// Host has every known address of the machine, even one without a route.
 	Host []netip.Addr
 	// Member is the name of the cluster node that it runs on, if any.
-	Member  string
+	Member string
+	// Own means that it runs on this host. It needs Input.Local.
+	Own     bool
 	Weight  int
 	Backup  bool
 	Drained bool
@@ -140,18 +142,26 @@ var balancerStates = map[health.State]balancer.State{
 
 // Availability says whether a node can serve a service's clients.
 type Availability struct {
-	// Serving means that some backend passes its checks and is not drained.
+	// Serving means that a backend which it can use passes its checks.
 	Serving bool
 	// Unsettled means that this may soon change: the first checks are still
 	// running, or every serving backend has just failed one.
 	Unsettled bool
 }
 
-// Availability sums up the backends that are not drained.
+// Availability sums up the backends that this node would give clients to. With local
+// forwarding that is its own, even if it is drained: the election puts a drained node last.
 func (l List) Availability() Availability {
+	if l.service.Forwarding == config.ForwardLocal {
+		return l.availabilityOf(func(b Backend) bool { return b.Own })
+	}
+	return l.availabilityOf(func(b Backend) bool { return !b.Drained })
+}
+
+func (l List) availabilityOf(usable func(Backend) bool) Availability {
 	var serving, certain, unchecked bool
 	for _, b := range l.Backends {
-		if !b.Drained {
+		if usable(b) {
 			serving = serving || b.Report.State.Serving()
 			certain = certain || b.Report.State.Serving() && !b.Report.Doubted
 			unchecked = unchecked || b.Report.State == health.Unknown
@@ -162,6 +172,6 @@ func (l List) Availability() Availability {
 
 // DependsOn reports whether draining hosts would take away the last serving backend.
 func (l List) DependsOn(hosts []netip.Addr) bool {
-	rest := List{Backends: slices.DeleteFunc(slices.Clone(l.Backends), func(b Backend) bool { return b.IsOn(hosts) })}
-	return l.Availability().Serving && !rest.Availability().Serving
+	return l.availabilityOf(func(b Backend) bool { return !b.Drained }).Serving &&
+		!l.availabilityOf(func(b Backend) bool { return !b.Drained && !b.IsOn(hosts) }).Serving
 }

@@ -112,7 +112,8 @@ type Service struct {
 	MaxConnections int           `key:"maxConnections" aka:"maxconn"`
 	Check          Check         `key:"check,custom" aka:"healthcheck"`
 	// Follow has the HTTP ports of the nodes that list the backends, each as "host:port".
-	Follow []string `key:"follow,custom"`
+	Follow     []string   `key:"follow,custom"`
+	Forwarding Forwarding `key:"forwarding" oneof:"relay local direct" aka:"lbkind forwardingmethod"`
 }
 
 // UsesNodes reports whether the backends are this cluster's peers and members.

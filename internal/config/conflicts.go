@@ -11,7 +11,7 @@ func (c *Config) gossipPorts() []uint16 {
 	switch {
 	case len(c.VIPs) == 0:
 		return nil
-	case c.MaySteerBy(SteeringNFTables):
+	case slices.Contains(c.Steering.methods(), SteeringNFTables):
 		return []uint16{c.GossipPort, c.NFTablesPort()}
 	}
 	return []uint16{c.GossipPort}

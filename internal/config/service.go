@@ -45,7 +45,9 @@ func (c *Config) readServices(top mapping) {
 			item.fail("the service has no backends", "list them under backends, or the nodes under peers or follow")
 		}
 		s.Port = readPorts(entry.get("port"))
-		c.addService(c.readService(entry, s), entry)
+		s = c.readService(entry, s)
+		c.refuseUnforwardable(entry, s, top.get("vip").nonEmpty())
+		c.addService(s, entry)
 	}
 }
 

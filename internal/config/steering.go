@@ -16,8 +16,8 @@ const (
 	SteeringListen   Steering = "listen"
 )
 
-// Methods returns the steering methods to try, in order. There are none for listen.
-func (s Steering) Methods() []Steering {
+// methods returns the steering methods to try, in order. There are none for listen.
+func (s Steering) methods() []Steering {
 	switch s {
 	case SteeringAuto:
 		return []Steering{SteeringBPF, SteeringNFTables}
@@ -28,14 +28,27 @@ func (s Steering) Methods() []Steering {
 	}
 }
 
-// MaySteerBy reports whether a node with this config might use a method.
-func (c *Config) MaySteerBy(method Steering) bool {
-	return len(c.VIPs) > 0 && slices.Contains(c.Steering.Methods(), method)
+// NeedsSteering is false without a VIP, and if every client goes straight to the holder's own servers.
+func (c *Config) NeedsSteering() bool {
+	return len(c.VIPs) > 0 && (c.Forwards(ForwardRelay) || c.Forwards(ForwardDirect))
 }
 
-// Steers reports whether services on an address are reached without binding their ports.
-func (c *Config) Steers(address netip.Addr) bool {
-	return c.Steering != SteeringListen && slices.Contains(c.VIPs, address)
+// SteeringMethods returns those that the daemon tries.
+func (c *Config) SteeringMethods() []Steering {
+	if !c.NeedsSteering() {
+		return nil
+	}
+	return c.Steering.methods()
+}
+
+// MaySteerBy reports whether a node with this config might use a method.
+func (c *Config) MaySteerBy(method Steering) bool {
+	return slices.Contains(c.SteeringMethods(), method)
+}
+
+// Binds reports whether the daemon listens on a service's own port at an address.
+func (c *Config) Binds(s Service, address netip.Addr) bool {
+	return s.Forwarding != ForwardLocal && (c.Steering == SteeringListen || !slices.Contains(c.VIPs, address))
 }
 
 // nftablesPortOffset is how far above the gossip port NFTablesPort is.

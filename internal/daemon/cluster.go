@@ -53,6 +53,7 @@ func (d *daemon) publishServices() {
 		}
 	}
 	d.failover.Cluster.SetBackends(settled)
+	d.forwarder.Changed()
 }
 
 // Handover moves the VIP, and returns once it has moved.

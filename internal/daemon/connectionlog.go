@@ -68,6 +68,9 @@ func (c *connectionLog) add(closed balancer.Closed) {
 	}
 }
 
+// drop counts lines that never reached add.
+func (c *connectionLog) drop(count uint64) { c.log.droppedTotal.Add(count) }
+
 // take empties the queue.
 func (c *connectionLog) take() []closedConnection { return c.swap(nil) }
 

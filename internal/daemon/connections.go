@@ -39,7 +39,7 @@ func (d *daemon) Connections(ctx context.Context, filter status.ConnectionFilter
 	if err != nil {
 		return nil, nil, err
 	}
-	all = d.ownConnections(query.matches)
+	all = d.describeConnections(append(d.balancer.Connections(query.matches), d.forwarder.Connections(query.matches)...))
 	seen, members := d.snapshot(), d.otherMembers()
 	if holder := seen.Holder; holder.Address.IsValid() && !seen.Holding && !holder.Alive {
 		members = append(members, holder)
@@ -102,6 +102,10 @@ func (d *daemon) askConnections(ctx context.Context, member cluster.Member, quer
 // connectionPage describes only the connections that it returns, since that holds up the relay.
 func (d *daemon) connectionPage(query connectionQuery) *connectionPage {
 	flows := slices.DeleteFunc(d.balancer.Flows(), func(flow balancer.Flow) bool { return !query.matches(flow) })
+	forwarded := d.forwarder.Connections(query.matches)
+	for _, c := range forwarded {
+		flows = append(flows, c.Flow)
+	}
 	page, wanted := &connectionPage{More: len(flows) > connectionsPerReply}, query.matches
 	if page.More {
 		slices.SortFunc(flows, compareFlows)
@@ -109,13 +113,13 @@ func (d *daemon) connectionPage(query connectionQuery) *connectionPage {
 			return query.matches(flow) && compareFlows(flow, flows[connectionsPerReply]) < 0
 		}
 	}
-	page.Connections = d.ownConnections(wanted)
+	forwarded = slices.DeleteFunc(forwarded, func(c balancer.Connection) bool { return !wanted(c.Flow) })
+	page.Connections = d.describeConnections(append(d.balancer.Connections(wanted), forwarded...))
 	slices.SortFunc(page.Connections, compareConnections)
 	return page
 }
 
-func (d *daemon) ownConnections(wanted func(balancer.Flow) bool) (listed []status.Connection) {
-	open := d.balancer.Connections(wanted)
+func (d *daemon) describeConnections(open []balancer.Connection) (listed []status.Connection) {
 	now := time.Now().UTC()
 	for _, c := range open {
 		listed = append(listed, status.Connection{

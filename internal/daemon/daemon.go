@@ -20,6 +20,7 @@ import (
 	"github.com/cpvip/cpvip/internal/admin"
 	"github.com/cpvip/cpvip/internal/async"
 	"github.com/cpvip/cpvip/internal/daemon/failover"
+	"github.com/cpvip/cpvip/internal/daemon/forwarding"
 	"github.com/cpvip/cpvip/internal/daemon/services"
 	"github.com/cpvip/cpvip/internal/drains"
 	"github.com/cpvip/cpvip/internal/events"
@@ -62,11 +63,12 @@ type daemon struct {
 	reader    configReader
 	config    atomic.Pointer[activeConfig]
 
-	balancer *balancer.Balancer
-	services *services.Set
-	http     *admin.HTTP
-	control  atomic.Pointer[admin.Control]
-	files    *fileWatcher
+	balancer  *balancer.Balancer
+	services  *services.Set
+	forwarder *forwarding.Forwarder
+	http      *admin.HTTP
+	control   atomic.Pointer[admin.Control]
+	files     *fileWatcher
 	// failover is nil without a VIP.
 	failover *failover.Failover
 
@@ -129,7 +131,8 @@ func (d *daemon) run(ctx context.Context) error {
 		components = append(components, component{"node address watcher", d.followNodeAddress})
 	} else {
 		components = append(components, component{"notify command", d.whenReady(d.runNotify)},
-			component{"cluster watcher", d.followCluster}, component{"service watcher", d.followServices}, component{"election", d.failover.Run})
+			component{"cluster watcher", d.followCluster}, component{"service watcher", d.followServices}, component{"election", d.failover.Run},
+			component{"forwarder", d.forwarder.Run})
 	}
 	components = append(components,
 		component{"event sharer", d.shareEvents},

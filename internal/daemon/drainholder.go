@@ -50,7 +50,7 @@ func (d *daemon) holdVIPBack(ctx context.Context, hosts []netip.Addr) (letGo fun
 	}
 }
 
-// linger starts or ends the delay of this node's handover, and counts the clients on the VIP.
+// linger starts or ends the delay of this node's handover, and counts the clients that it would reset.
 func (d *daemon) linger(start bool) (clients int) {
 	var delay time.Duration
 	if start {
@@ -60,5 +60,5 @@ func (d *daemon) linger(start bool) (clients int) {
 	defer cancel()
 	_ = d.failover.Cluster.DelayDrain(ctx, delay) // it fails only when the election has stopped
 	vips := d.config.Load().VIPs
-	return len(slices.DeleteFunc(d.balancer.Flows(), func(flow balancer.Flow) bool { return !slices.Contains(vips, flow.Destination.Addr()) }))
+	return len(d.forwarder.LocalClients()) + len(slices.DeleteFunc(d.balancer.Flows(), func(flow balancer.Flow) bool { return !slices.Contains(vips, flow.Destination.Addr()) }))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/cpvip/cpvip/internal/admin"
 	"github.com/cpvip/cpvip/internal/config"
 	"github.com/cpvip/cpvip/internal/daemon/failover"
+	"github.com/cpvip/cpvip/internal/daemon/forwarding"
 	"github.com/cpvip/cpvip/internal/daemon/services"
 	"github.com/cpvip/cpvip/internal/drains"
 	"github.com/cpvip/cpvip/internal/events"
@@ -48,10 +49,11 @@ type handoff struct {
 	}
 	Config []byte
 
-	Balancer []byte
-	Services services.Saved
-	Drains   []drains.Record
-	Failover failover.Saved
+	Balancer   []byte
+	Services   services.Saved
+	Drains     []drains.Record
+	Failover   failover.Saved
+	Forwarding forwarding.Saved
 	// Control has the socket's descriptor, if there is one.
 	Control []int
 	HTTP    admin.KeptHTTP
@@ -90,7 +92,7 @@ func (h *handoff) compare(next *config.Config) ([]string, error) {
 			english.WordSeries(fixed, "and"))
 	}
 	if !slices.Equal(previous.VIPs, next.VIPs) || previous.GossipPort != next.GossipPort {
-		h.Failover.Cluster, h.Services.Members = nil, nil
+		h.Failover.Cluster, h.Services.Members, h.Forwarding.Peers = nil, nil, nil
 	}
 	if !slices.Equal(previous.VIPs, next.VIPs) && len(without(previous.VIPs, next.VIPs)) == len(previous.VIPs) {
 		h.Drains = nil

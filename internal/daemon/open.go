@@ -39,6 +39,7 @@ func (d *daemon) open(ctx context.Context) error {
 	if err := d.startBalancer(cfg.Log.Connections); err != nil {
 		return err
 	}
+	d.forwarder = d.newForwarder(cfg)
 	d.onClose(func() {
 		d.systemd.close()
 		// Before the balancer stops, since a slow reader of the log takes time.
@@ -65,6 +66,9 @@ func (d *daemon) open(ctx context.Context) error {
 	d.configureNotify(cfg)
 	// Before the election, so that a drained node does not take the VIP.
 	d.onClose(d.openState(cfg.VIPs))
+	if d.failover != nil {
+		d.attachForwarder()
+	}
 	return nil
 }
 
@@ -108,7 +112,7 @@ func (d *daemon) openFailover(cfg *config.Config) (err error) {
 		return nil
 	}
 	d.failover, err = failover.Open(failover.Options{
-		Config: cfg, NodeName: d.NodeName, Logger: d.eventLog, HostDied: d.services.HostDied, Saved: d.handoff.Failover, Moved: d.vipMoved,
+		Config: cfg, NodeName: d.NodeName, Logger: d.eventLog, HostDied: d.hostDied, Saved: d.handoff.Failover, Moved: d.vipMoved,
 	})
 	if err != nil {
 		return err
@@ -141,7 +145,7 @@ func (d *daemon) openServices(cfg *config.Config) (err error) {
 	if d.failover == nil {
 		return nil
 	}
-	if err := d.failover.Attach(d.balancer, d.servePeer); err != nil {
+	if err := d.failover.Attach(d.balancer, d.forwarder, d.servePeer); err != nil {
 		return err
 	}
 	d.drains = d.failover.Drains()

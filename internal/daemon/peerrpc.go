@@ -11,6 +11,7 @@ import (
 
 	"github.com/cpvip/cpvip/balancer"
 	"github.com/cpvip/cpvip/cluster"
+	"github.com/cpvip/cpvip/internal/daemon/forwarding"
 	"github.com/cpvip/cpvip/internal/events"
 	"github.com/cpvip/cpvip/internal/status"
 	"github.com/cpvip/cpvip/internal/traffic"
@@ -47,16 +48,19 @@ type peerRequest struct {
 	// Traffic asks for the last hour's, and List for the open connections.
 	Traffic bool             `json:"traffic,omitempty"`
 	List    *connectionQuery `json:"list,omitempty"`
+	// Forwarding has the sender's report, and asks for the daemon's own.
+	Forwarding *forwarding.Request `json:"forwarding,omitempty"`
 }
 
 type peerReply struct {
-	Services    []status.Service `json:"services,omitempty"`
-	Connections int              `json:"connections,omitempty"`
-	Stranded    []string         `json:"stranded,omitempty"`
-	Local       []netip.Addr     `json:"local,omitempty"`
-	Events      []events.Record  `json:"events,omitempty"`
-	Traffic     []traffic.Series `json:"traffic,omitempty"`
-	List        *connectionPage  `json:"list,omitempty"`
+	Services    []status.Service   `json:"services,omitempty"`
+	Connections int                `json:"connections,omitempty"`
+	Stranded    []string           `json:"stranded,omitempty"`
+	Local       []netip.Addr       `json:"local,omitempty"`
+	Events      []events.Record    `json:"events,omitempty"`
+	Traffic     []traffic.Series   `json:"traffic,omitempty"`
+	List        *connectionPage    `json:"list,omitempty"`
+	Forwarding  *forwarding.Report `json:"forwarding,omitempty"`
 	// The rest come with Stranded. Busy means that another drain has the lock.
 	HasLocks bool         `json:"hasLocks,omitempty"`
 	Busy     bool         `json:"busy,omitempty"`
@@ -73,6 +77,8 @@ func (d *daemon) ask(ctx context.Context, member netip.Addr, q peerRequest) (a p
 		timeout = listTimeout
 	} else if q.AllEvents {
 		timeout = eventsTimeout
+	} else if q.Forwarding != nil && q.Forwarding.Report.List != nil {
+		timeout = reportTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -127,7 +133,10 @@ func (d *daemon) servePeer(_ context.Context, body []byte) ([]byte, error) {
 
 func (d *daemon) handleRequest(q peerRequest) (a peerReply) {
 	if q.Services {
-		a.Services, _ = d.services.Status()
+		a.Services, _ = d.serviceStatus()
+	}
+	if q.Forwarding != nil {
+		a.Forwarding = d.forwarder.Answer(*q.Forwarding)
 	}
 	if q.AllEvents {
 		a.Events = d.events.Records()
@@ -154,9 +163,10 @@ func (d *daemon) handleRequest(q peerRequest) (a peerReply) {
 		return slices.Contains(asked, flow.Backend.Addr()) && slices.Contains(drained, flow.Backend.Addr())
 	}
 	if q.Reset {
-		a.Connections = d.balancer.ResetBecause("drained", matches)
+		a.Connections = d.balancer.ResetBecause("drained", matches) + d.forwarder.Reset("drained", matches)
 		return a
 	}
+	a.Connections = d.forwarder.Count(matches)
 	for _, flow := range d.balancer.Flows() {
 		if matches(flow) {
 			a.Connections++

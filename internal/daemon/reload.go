@@ -74,6 +74,9 @@ func (d *daemon) reload(ctx context.Context, current *config.Config) (config.Cha
 		return nil, err
 	}
 	changes, needRestart := config.Diff(current, next)
+	if d.failover != nil && !d.failover.CanSteer(next) {
+		needRestart = append(needRestart, "services[].forwarding")
+	}
 	if len(needRestart) > 0 {
 		return nil, restartError(next.Path, needRestart)
 	}
@@ -93,6 +96,7 @@ func (d *daemon) reload(ctx context.Context, current *config.Config) (config.Cha
 	}
 	d.log.setLevel(next.Log.Level)
 	d.logConnections(next.Log.Connections)
+	d.forwarder.Configure(next)
 	d.configureNotify(next)
 	d.activate(next, text)
 	return changes, nil

@@ -22,7 +22,7 @@ func (d *daemon) LocalStatus() status.Status {
 		ServicesSeenBy: d.NodeName,
 		Events:         d.latestEvents(),
 	}
-	s.Services, s.Warnings = d.services.Status()
+	s.Services, s.Warnings = d.serviceStatus()
 	s.Counters.SplicedBytes = d.balancer.Snapshot().SplicedBytes
 	s.Counters.LogLinesDropped = d.log.droppedTotal.Load()
 	if d.failover != nil {

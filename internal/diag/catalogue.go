@@ -82,6 +82,14 @@ var (
 		Cause: "Steering uses nftables, which redirects the VIP's ports to a private port.",
 		Why:   "A firewall on this host sees that port instead of the service's port.",
 		Fix:   "Open that port too, if this host has a firewall."})
+	DirectFallback = aboutHost.define(Kind{Code: "direct-fallback", Severity: Warning,
+		Cause: "A service has `forwarding: direct`, but a kernel, a switch or a firewall does not allow that for some clients.",
+		Why:   "Those clients are relayed. Their connections end when the VIP moves, and the backend does not see their address.",
+		Fix:   "Let every node receive the service's port at its own address, and send from the VIP. Or remove `forwarding`."})
+	ServerNotOnVIP = aboutHost.define(Kind{Code: "server-not-on-vip", Severity: Failure, DoctorOnly: true,
+		Cause: "A service has `forwarding: local`, and this node's server listens only on another address than the VIP.",
+		Why:   "Its health check passes, but clients are refused while this node holds the VIP.",
+		Fix:   "Make the server listen on all addresses, or remove `forwarding`."})
 	PortInUse = aboutHost.define(Kind{Code: "port-in-use", Severity: Failure,
 		Cause: "Another program has a port that cpvip or the apiserver needs. The daemon reports it for a port of a range, which an outgoing connection can also take.",
 		Why:   "Two programs cannot bind the same port, so the second one fails.",

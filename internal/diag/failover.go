@@ -30,3 +30,9 @@ func LearnedStateUnreadable(what, asidePath string, cause error) Finding {
 	return StateUnreadable.New("the saved %s was not read (%v), and is learned again", what, cause).
 		WithFix("Delete the renamed file, %s.", asidePath)
 }
+
+// CannotForwardDirectly reports a host whose kernel or privileges rule out direct forwarding.
+func CannotForwardDirectly(cause string) Finding {
+	return DirectFallback.New("this node relays all of its clients, since direct forwarding does not work here: %s", cause).
+		WithFix("Use Linux 6.6 or later, with the shipped unit or a new `cpvip manifest`. Or remove `forwarding`.")
+}

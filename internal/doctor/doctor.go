@@ -64,6 +64,7 @@ var checks = []check{
 	{"daemon", false, (*exam).checkDaemon},
 	{"privileges", false, (*exam).checkPrivileges},
 	{"ports", false, (*exam).checkPorts},
+	{"forwarding", true, (*exam).checkForwarding},
 	{"rivals", true, (*exam).checkRivals},
 	{"address", true, (*exam).checkAddress},
 	{"rules", true, (*exam).checkRules},
@@ -145,5 +146,7 @@ func unchecked(subject string, err error) []diag.Finding {
 	return []diag.Finding{diag.NotChecked.New("%s could not be checked: %v", subject, err)}
 }
 
-// bound reports whether the daemon binds a service's address, instead of steering it.
-func (x *exam) bound(addr netip.Addr) bool { return !x.Config.Steers(addr) }
+// bindsAny reports whether the daemon binds a service's port at one of some addresses, instead of steering it.
+func (x *exam) bindsAny(s config.Service, addresses []netip.Addr) bool {
+	return slices.ContainsFunc(addresses, func(addr netip.Addr) bool { return x.Config.Binds(s, addr) })
+}

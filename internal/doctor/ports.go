@@ -87,9 +87,9 @@ func (x *exam) servicePortFindings(s service, l listener) []diag.Finding {
 	shared := slices.DeleteFunc(listenAddresses(s.Service), func(addr netip.Addr) bool { return !l.Overlaps(addr) })
 	use := "service " + s.Name
 	switch {
-	case len(shared) == 0:
+	case len(shared) == 0, s.Forwarding == config.ForwardLocal:
 		return nil
-	case slices.ContainsFunc(shared, x.bound):
+	case x.bindsAny(s.Service, shared):
 		finding := portInUse(l, use).WithFix("%s, or give the service another port or address.", stop(l.Owner))
 		if s.Port.IsRange() {
 			finding = finding.WithSeverity(diag.Warning) // The rest of the range works.

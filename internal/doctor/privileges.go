@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -44,7 +43,7 @@ func (x *exam) findSteering() (config.Steering, error) {
 		return config.SteeringListen, nil
 	}
 	var failures error
-	for _, method := range x.Config.Steering.Methods() {
+	for _, method := range x.Config.SteeringMethods() {
 		// It is never switched on, and port 0 avoids a clash with a daemon.
 		trial, err := vip.OpenSteering(vip.Method(method), x.Config.VIPs, 0)
 		if err == nil {
@@ -65,7 +64,7 @@ func (x *exam) checkLowPorts() []diag.Finding {
 	}
 	var findings []diag.Finding
 	for _, s := range x.Config.Services {
-		if int(s.Port.First) < lowest && slices.ContainsFunc(listenAddresses(s), x.bound) {
+		if int(s.Port.First) < lowest && x.bindsAny(s, listenAddresses(s)) {
 			findings = append(findings, diag.MissingCapability.New("service %s binds port %d, which needs CAP_NET_BIND_SERVICE", s.Name, s.Port.First).
 				WithFix("Grant the daemon that capability, or run: sysctl net.ipv4.ip_unprivileged_port_start=%d", s.Port.First))
 		}

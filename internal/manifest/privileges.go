@@ -24,7 +24,7 @@ func securityContextFor(cfg *config.Config) securityContext {
 		needed = append(needed, "NET_ADMIN", "NET_RAW")
 	}
 	seccomp := "RuntimeDefault"
-	if cfg.MaySteerBy(config.SteeringBPF) {
+	if cfg.MaySteerBy(config.SteeringBPF) || cfg.Forwards(config.ForwardDirect) {
 		// Before Linux 5.11 BPF counts as locked memory, whose limit a pod cannot set.
 		needed = append(needed, "BPF", "SYS_RESOURCE")
 		// Some runtimes' profiles allow bpf only with SYS_ADMIN, which grants far more.
@@ -48,8 +48,8 @@ func bindsLowPort(cfg *config.Config) bool {
 			return true
 		}
 	}
-	isBound := func(address netip.Addr) bool { return !cfg.Steers(address) }
 	return slices.ContainsFunc(cfg.Services, func(s config.Service) bool {
+		isBound := func(address netip.Addr) bool { return cfg.Binds(s, address) }
 		return s.Port.First < firstUnprivilegedPort && (len(s.Addresses) == 0 || slices.ContainsFunc(s.Addresses, isBound))
 	})
 }

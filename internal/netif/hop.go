@@ -31,6 +31,9 @@ func NextHop(host netip.Addr) (Hop, error) {
 	return Hop{host, routes[0].LinkIndex}, nil
 }
 
+// Interface returns the index of the link.
+func (h Hop) Interface() int { return h.index }
+
 // Answers makes the kernel ask the neighbor by ARP or NDP, and reports whether it answers in time.
 // Traffic to it goes on meanwhile. An entry that someone has set by hand is left alone.
 func (h Hop) Answers(ctx context.Context, wait time.Duration) bool {

@@ -71,3 +71,13 @@ func ParseSegment(p []byte) (s Segment, ok bool) {
 		Flags:           Flags(header[13]),
 	}, true
 }
+
+// Send gives the segment to the host's IP stack, through a raw socket of its family for IPPROTO_RAW.
+func (s Segment) Send(fd int) error {
+	remote := s.Destination.Addr()
+	var to unix.Sockaddr = &unix.SockaddrInet6{Addr: remote.As16()}
+	if remote.Is4() {
+		to = &unix.SockaddrInet4{Addr: remote.As4()}
+	}
+	return unix.Sendto(fd, s.Packet(), 0, to)
+}

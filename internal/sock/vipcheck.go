@@ -9,12 +9,12 @@ import (
 // A balancer recognises a standby's VIP check before it has read a byte, by the source port and
 // the segment size together. Masquerading can give a real client any port, but not that size.
 const (
-	// The ports are above the kernel's usual ephemeral range. Checks rotate through them, so that a
+	// FirstCheckPort is above the kernel's usual ephemeral range. Checks rotate through the ports, so that a
 	// firewall does not mistake a new connection for an old one.
-	firstCheckPort = 64512
+	FirstCheckPort = 64512
 	checkPorts     = 1024
-	// checkSegmentSize is an MSS that no link and no SYN cookie produces, and that common firewall rules allow.
-	checkSegmentSize = 557
+	// CheckSegmentSize is an MSS that no link and no SYN cookie produces, and that common firewall rules allow.
+	CheckSegmentSize = 557
 	// timestampSize is how much the TCP timestamp option reduces it.
 	timestampSize = 12
 
@@ -23,23 +23,23 @@ const (
 )
 
 // CheckPort returns the source port for a check with a serial number.
-func CheckPort(serial uint32) int { return firstCheckPort + int(serial%checkPorts) }
+func CheckPort(serial uint32) int { return FirstCheckPort + int(serial%checkPorts) }
 
 // MarkCheck marks a socket that is yet to be bound to a CheckPort.
 func MarkCheck(fd int) error {
 	return errors.Join(
 		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
-		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_MAXSEG, checkSegmentSize),
+		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_MAXSEG, CheckSegmentSize),
 	)
 }
 
 // IsCheck reports whether an accepted socket is a check. For most clients that costs no system call.
 func IsCheck(fd int, sourcePort uint16) bool {
-	if sourcePort < firstCheckPort {
+	if sourcePort < FirstCheckPort {
 		return false
 	}
 	size, err := unix.GetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_MAXSEG)
-	return err == nil && (size == checkSegmentSize || size == checkSegmentSize-timestampSize)
+	return err == nil && (size == CheckSegmentSize || size == CheckSegmentSize-timestampSize)
 }
 
 // LeaveHalfOpen makes a connection that is closed within 200 ms invisible to the server program.

@@ -16,7 +16,7 @@ type Connection struct {
 	// BytesSent went to the backend, and BytesReceived came from it.
 	BytesSent     uint64 `json:"bytesSent"`
 	BytesReceived uint64 `json:"bytesReceived"`
-	// Destination is what the client asked for, and Node the one that relays it.
+	// Destination is what the client asked for, and Node the one that relays it, or else the backend's.
 	Destination netip.AddrPort `json:"destination"`
 	Node        string         `json:"node"`
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/cpvip/cpvip/internal/config"
 )
 
 // Health is the state of the whole cluster.
@@ -39,7 +41,9 @@ func (s Status) Outages() []string {
 		if service.Reachable != nil && !*service.Reachable {
 			outages = append(outages, fmt.Sprintf("service %s cannot be reached through the VIP on port %s", service.Name, service.Port))
 		}
-		if s.holderLacksBackend(service) {
+		if lacks := s.holderLacksBackend(service); lacks && service.Forwarding == config.ForwardLocal {
+			outages = append(outages, fmt.Sprintf("service %s has no serving backend on the holder", service.Name))
+		} else if lacks {
 			outages = append(outages, fmt.Sprintf("service %s has no serving backend", service.Name))
 		}
 	}
@@ -49,10 +53,14 @@ func (s Status) Outages() []string {
 // holderLacksBackend prefers the holder's own report to a standby's checks, which affect no client.
 func (s Status) holderLacksBackend(service Service) bool {
 	i := slices.IndexFunc(s.Members, func(m Member) bool { return m.Name == s.Holder && m.State == MemberAlive })
-	if i < 0 || s.ServicesSeenBy == s.Holder || s.HolderSilent {
+	if i < 0 || s.HolderSilent {
 		return service.Serving() == 0
 	}
-	return slices.Contains(s.Members[i].NoBackend, service.Name)
+	reported := slices.Contains(s.Members[i].NoBackend, service.Name)
+	if s.ServicesSeenBy == s.Holder {
+		return service.Serving() == 0 || reported && service.Forwarding == config.ForwardLocal
+	}
+	return reported
 }
 
 // VIPOutages says why the VIP is not held. It is empty if it is, or if there is none.
@@ -102,7 +110,8 @@ func (s Status) Faults() []string {
 			faults = append(faults, fmt.Sprintf("no other node has reached service %s through the VIP yet", service.Name))
 		}
 		for _, m := range s.Members {
-			if m.State == MemberAlive && slices.Contains(m.NoBackend, service.Name) && m.Name != s.Holder && service.Serving() > 0 {
+			// With local forwarding that is its own backend, which is listed next.
+			if m.State == MemberAlive && slices.Contains(m.NoBackend, service.Name) && m.Name != s.Holder && service.Serving() > 0 && service.Forwarding != config.ForwardLocal {
 				faults = append(faults, fmt.Sprintf("member %s reaches no serving backend of %s", m.Name, service.Name))
 			}
 		}

@@ -119,6 +119,9 @@ func (s Status) renderMembers(page *text.Page) {
 func (s Status) renderService(page *text.Page, service Service, now time.Time) {
 	summary := fmt.Sprintf("%s, port %s: %d of %d serving, %s",
 		service.Name, service.Port, service.Serving(), len(service.Backends), text.Count(service.Connections, "connection"))
+	if service.Forwarding != config.ForwardRelay {
+		summary += optional(", forwarding ", string(service.Forwarding))
+	}
 	switch {
 	case service.Unconfirmed:
 		summary += ", not reached yet"
@@ -149,7 +152,7 @@ func (s Status) renderService(page *text.Page, service Service, now time.Time) {
 		if b.Backup {
 			address += " (backup)"
 		}
-		rows = append(rows, text.Row{Note: b.Reason, Cells: []text.Span{
+		rows = append(rows, text.Row{Note: cmp.Or(b.Reason, optional("relayed: ", b.ForwardingReason)), Cells: []text.Span{
 			{Text: address + optional(" ", b.Name)},
 			{Text: string(b.State), Tone: backendTones[b.State]},
 			{Text: cmp.Or(age(b.Since, now), "-")},

@@ -5,6 +5,7 @@ package status
 import (
 	"time"
 
+	"github.com/cpvip/cpvip/internal/config"
 	"github.com/cpvip/cpvip/internal/diag"
 	"github.com/cpvip/cpvip/internal/events"
 )
@@ -97,10 +98,12 @@ const (
 
 // Service is a balanced port or range.
 type Service struct {
-	Name           string `json:"name"`
-	Port           string `json:"port"`
-	Connections    int    `json:"connections"`
-	MaxConnections int    `json:"maxConnections"`
+	Name string `json:"name"`
+	Port string `json:"port"`
+	// Forwarding is as in the config. It is empty in the view of an older release.
+	Forwarding     config.Forwarding `json:"forwarding,omitempty"`
+	Connections    int               `json:"connections"`
+	MaxConnections int               `json:"maxConnections"`
 	// Reachable says whether another node could last connect to it through the
 	// VIP. It is nil when nobody can tell.
 	Reachable *bool `json:"reachable,omitempty"`
@@ -141,6 +144,9 @@ type Backend struct {
 	BytesReceived     uint64       `json:"bytesReceived"`
 	CertificateStart  time.Time    `json:"certificateStart,omitzero"`
 	CertificateExpiry time.Time    `json:"certificateExpiry,omitzero"`
+	// Forwarding says how new clients reach it, if its service is to be forwarded directly. ForwardingReason says why they are relayed.
+	Forwarding       config.Forwarding `json:"forwarding,omitempty"`
+	ForwardingReason string            `json:"forwardingReason,omitempty"`
 }
 
 // BackendState is the result of a backend's health checks, unless it is drained.

@@ -12,6 +12,8 @@ import (
 	"github.com/cilium/ebpf/link"
 	"github.com/cilium/ebpf/rlimit"
 	"golang.org/x/sys/unix"
+
+	"github.com/cpvip/cpvip/internal/sock"
 )
 
 // lookup steers with an sk_lookup program. Nothing is pinned, so it ends with the process.
@@ -51,13 +53,7 @@ func (l *lookup) load(addresses []netip.Addr, listeners []*net.TCPListener) (err
 		return err
 	}
 	for i, listener := range listeners {
-		raw, err := listener.SyscallConn()
-		if err != nil {
-			return err
-		}
-		var putErr error
-		err = raw.Control(func(fd uintptr) { putErr = l.sockets.Put(uint32(i), uint64(fd)) })
-		if err = errors.Join(err, putErr); err != nil {
+		if err := sock.WithDescriptor(listener, func(fd int) error { return l.sockets.Put(uint32(i), uint64(fd)) }); err != nil {
 			return err
 		}
 	}
@@ -69,16 +65,18 @@ func (l *lookup) load(addresses []netip.Addr, listeners []*net.TCPListener) (err
 		return err
 	}
 	defer func() { _ = program.Close() }()
+	l.attachment, err = AttachLookup(program)
+	return err
+}
+
+// AttachLookup attaches an sk_lookup program to this network namespace, until it is closed or the process ends.
+func AttachLookup(program *ebpf.Program) (*link.NetNsLink, error) {
 	namespace, err := os.Open("/proc/thread-self/ns/net")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer func() { _ = namespace.Close() }()
-	attachment, err := link.AttachNetNs(int(namespace.Fd()), program)
-	if err == nil {
-		l.attachment = attachment
-	}
-	return err
+	return link.AttachNetNs(int(namespace.Fd()), program)
 }
 
 func (l *lookup) SetPorts(sets []PortSet) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
 
+	"github.com/cpvip/cpvip/internal/nftable"
 	"github.com/cpvip/cpvip/internal/reexec"
 )
 
@@ -29,13 +30,13 @@ type dnat struct {
 	wantOwner bool
 
 	// table is nil after a failure, and is then built again.
-	table       *table
+	table       *nftable.Table
 	gate, steer *nftables.Chain
 }
 
 // OpenNFTables builds a table that sends each address's ports to port on that address.
 func OpenNFTables(addresses []netip.Addr, port uint16) (Engine, error) {
-	return openDNAT(addresses, port, tableName(port), true)
+	return openDNAT(addresses, port, nftable.Name(port), true)
 }
 
 // OpenSpareNFTables is OpenNFTables under another name, to steer while the usual table is replaced.
@@ -53,19 +54,19 @@ func openDNAT(addresses []netip.Addr, port uint16, name string, wantOwner bool) 
 
 func (d *dnat) build() (err error) {
 	_ = d.Close() // what is left of the last table goes with its socket, or is replaced
-	if d.table, err = openTable(d.name, d.wantOwner); err != nil {
+	if d.table, err = nftable.Open(d.name, d.wantOwner); err != nil {
 		return err
 	}
-	conn := d.table.conn
+	conn := d.table.Conn
 	d.gate = conn.AddChain(&nftables.Chain{Table: d.table.Table, Name: "gate"})
 	d.steer = conn.AddChain(&nftables.Chain{Table: d.table.Table, Name: "steer"})
 	for name, hook := range map[string]*nftables.ChainHook{"prerouting": nftables.ChainHookPrerouting, "output": nftables.ChainHookOutput} {
 		// After the usual priority, so that NodePorts and hostPorts come first, as they do with BPF.
 		priority := nftables.ChainPriorityRef(*nftables.ChainPriorityNATDest + 10)
 		chain := conn.AddChain(&nftables.Chain{Table: d.table.Table, Name: name, Type: nftables.ChainTypeNAT, Hooknum: hook, Priority: priority})
-		d.addRule(chain, append(isTCP(),
+		d.addRule(chain, append(nftable.IsTCP(),
 			// A frozen daemon cannot switch off, but its address expires.
-			&expr.Fib{Register: 1, FlagDADDR: true, ResultADDRTYPE: true}, equals(binary.NativeEndian.AppendUint32(nil, unix.RTN_LOCAL)),
+			&expr.Fib{Register: 1, FlagDADDR: true, ResultADDRTYPE: true}, nftable.Equals(binary.NativeEndian.AppendUint32(nil, unix.RTN_LOCAL)),
 			&expr.Verdict{Kind: expr.VerdictJump, Chain: d.gate.Name}))
 	}
 	d.queueGate()
@@ -97,22 +98,22 @@ func (d *dnat) Switch(on bool) error {
 
 // intact reports whether the rules are still there. Nobody else can touch an owned table.
 func (d *dnat) intact() bool {
-	if d.table.owned {
+	if d.table.Owned {
 		return true
 	}
-	rules, err := d.table.conn.GetRules(d.table.Table, d.gate)
+	rules, err := d.table.Conn.GetRules(d.table.Table, d.gate)
 	return err == nil && len(rules) > 0
 }
 
 func (d *dnat) queueGate() {
-	d.table.conn.FlushChain(d.gate)
+	d.table.Conn.FlushChain(d.gate)
 	if d.on {
 		d.addRule(d.gate, []expr.Any{&expr.Verdict{Kind: expr.VerdictJump, Chain: d.steer.Name}})
 	}
 }
 
 func (d *dnat) queuePorts() error {
-	d.table.conn.FlushChain(d.steer)
+	d.table.Conn.FlushChain(d.steer)
 	for i, address := range d.addresses {
 		var edges []nftables.SetElement
 		for port, begins := range d.sets[i].edges() {
@@ -122,22 +123,11 @@ func (d *dnat) queuePorts() error {
 			continue
 		}
 		ports := &nftables.Set{Table: d.table.Table, Anonymous: true, Constant: true, Interval: true, KeyType: nftables.TypeInetService}
-		if err := d.table.conn.AddSet(ports, edges); err != nil {
+		if err := d.table.Conn.AddSet(ports, edges); err != nil {
 			return err
 		}
-		family, destinationField := byte(unix.NFPROTO_IPV6), uint32(24)
-		if address.Is4() {
-			family, destinationField = unix.NFPROTO_IPV4, 16
-		}
-		d.addRule(d.steer, append(isTCP(),
-			&expr.Meta{Register: 1, Key: expr.MetaKeyNFPROTO}, equals([]byte{family}),
-			&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: destinationField, Len: uint32(address.BitLen() / 8)},
-			equals(address.AsSlice()),
-			&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
-			&expr.Lookup{SourceRegister: 1, SetName: ports.Name, SetID: ports.ID},
-			&expr.Immediate{Register: 1, Data: address.AsSlice()},
-			&expr.Immediate{Register: 2, Data: binary.BigEndian.AppendUint16(nil, d.port)},
-			&expr.NAT{Type: expr.NATTypeDestNAT, Family: uint32(family), RegAddrMin: 1, RegProtoMin: 2, Specified: true}))
+		inSet := &expr.Lookup{SourceRegister: 1, SetName: ports.Name, SetID: ports.ID}
+		d.addRule(d.steer, slices.Concat(nftable.ToAddress(address), []expr.Any{inSet}, nftable.DNAT(netip.AddrPortFrom(address, d.port))))
 	}
 	return nil
 }
@@ -145,7 +135,7 @@ func (d *dnat) queuePorts() error {
 // commit discards the table after a failure, since the library's connection is then unusable.
 func (d *dnat) commit(err error) error {
 	if err == nil {
-		err = d.table.conn.Flush()
+		err = d.table.Conn.Flush()
 	}
 	if err != nil {
 		return errors.Join(fmt.Errorf("write the nftables rules: %w", err), d.Close())
@@ -154,7 +144,7 @@ func (d *dnat) commit(err error) error {
 }
 
 func (d *dnat) addRule(chain *nftables.Chain, expressions []expr.Any) {
-	d.table.conn.AddRule(&nftables.Rule{Table: d.table.Table, Chain: chain, Exprs: expressions})
+	d.table.Conn.AddRule(&nftables.Rule{Table: d.table.Table, Chain: chain, Exprs: expressions})
 }
 
 func (d *dnat) Close() error {
@@ -163,7 +153,7 @@ func (d *dnat) Close() error {
 	}
 	table := d.table
 	d.table = nil
-	return table.close()
+	return table.Close()
 }
 
 func (d *dnat) Suspend() ([]int, error) {
@@ -172,15 +162,16 @@ func (d *dnat) Suspend() ([]int, error) {
 	}
 	table := d.table
 	d.table = nil
-	kept, err := reexec.Keep(table.socket)
+	kept, err := reexec.Keep(table.Socket)
 	if err != nil {
-		return nil, errors.Join(err, table.close())
+		return nil, errors.Join(err, table.Close())
 	}
-	return []int{kept}, table.conn.CloseLasting()
+	return []int{kept}, table.Conn.CloseLasting()
 }
 
-func isTCP() []expr.Any {
-	return []expr.Any{&expr.Meta{Register: 1, Key: expr.MetaKeyL4PROTO}, equals([]byte{unix.IPPROTO_TCP})}
-}
+func spareName(port uint16) string { return nftable.Name(port) + "_spare" }
 
-func equals(value []byte) expr.Any { return &expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: value} }
+// RemoveTable removes the tables for a private port, if there are any.
+func RemoveTable(port uint16) error {
+	return errors.Join(nftable.Remove(nftable.Name(port)), nftable.Remove(spareName(port)))
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/nftables"
 
+	"github.com/cpvip/cpvip/internal/nftable"
 	"github.com/cpvip/cpvip/test/lab"
 )
 
@@ -87,7 +88,7 @@ func TestTableSurvivesAFlush(t *testing.T) {
 	ports.Add(6443, 6443)
 	for _, owner := range []bool{true, false} {
 		t.Run(fmt.Sprint("the kernel has owner tables: ", owner), func(t *testing.T) {
-			engine, err := openDNAT(addresses, privatePort, tableName(privatePort), owner)
+			engine, err := openDNAT(addresses, privatePort, nftable.Name(privatePort), owner)
 			lab.Check(t, err)
 			lab.Check(t, engine.SetPorts([]PortSet{ports}))
 			lab.Check(t, engine.Switch(true))

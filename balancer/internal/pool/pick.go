@@ -25,7 +25,9 @@ type Request struct {
 	// Worst is the last tier that is acceptable.
 	Worst Tier
 	Skip  []*Backend
-	Now   time.Duration
+	// Prefer wins within its tier.
+	Prefer netip.AddrPort
+	Now    time.Duration
 }
 
 // Pick returns the best backend and its tier, or nil. It adds one to the
@@ -53,6 +55,9 @@ func (p *Pool) Pick(r Request) (*Backend, Tier) {
 			// No slow start here: it would move clients between backends, and differently on each node.
 			cost = distance(client, b.hash) / float64(b.member.Weight)
 		case RoundRobin:
+		}
+		if b.Address == r.Prefer {
+			cost = -1
 		}
 		if best == nil || own < tier || cost < bestCost || cost == bestCost && b.turn < best.turn {
 			best, bestCost, tier = b, cost, own

@@ -60,7 +60,8 @@ type Member struct {
 type Backend struct {
 	Address netip.AddrPort
 	// Load counts its connections and the attempts at one; Open only the former.
-	Load, Open                                                        atomic.Int64
+	// Both include External, which are those that Pick did not place.
+	Load, Open, External                                              atomic.Int64
 	Total, Failures, Sent, Received, Heard, Exhaustions, Loops, Drops atomic.Uint64
 	// These are when the last failure report, the shortage of source ports and the value of Local expire.
 	ReportedUntil, ExhaustedUntil, LocalUntil atomic.Int64

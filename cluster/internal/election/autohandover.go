@@ -12,6 +12,11 @@ func (m *Machine) tickAutoHandover() {
 	} else {
 		hold.noBackendSince = never
 	}
+	lacksLocal := m.self.NoBackend.Without(m.self.NoBackend.Without(m.services.local()))
+	limit := noBackendLimit
+	if m.anyCandidate(func(n Node) bool { return hasBackend(n) && !lacksLocal.Within(n.NoBackend) }) {
+		limit = noServerLimit
+	}
 	// equivalent is for a handover that is not meant to serve more clients.
 	equivalent := func(n Node) bool { return preferred(n) && m.servesAsMuch(n) }
 
@@ -22,14 +27,14 @@ func (m *Machine) tickAutoHandover() {
 		wanted, cause = func(n Node) bool { return !n.Faulty }, "cannot announce it"
 	case !hold.confirmed.IsZero() && m.anyCandidate(reachable):
 		wanted, cause = reachable, "cannot be reached"+m.services.describe("for", hold.confirmed)
-	case m.now >= hold.noBackendSince+noBackendLimit:
+	case m.now >= hold.noBackendSince+limit:
 		wanted, cause = hasBackend, "reaches no serving backend"+m.services.describe("of", m.self.NoBackend)
 	case m.self.Drained && m.now >= hold.keepUntil && m.anyCandidate(equivalent):
 		wanted, cause = equivalent, "is drained"
 	case hold.adopted && m.now < m.flapping.restartingUntil:
 		wanted, cause = func(n Node) bool { return equivalent(n) && !m.unsteady(n) }, "keeps restarting"
 	default:
-		m.due(hold.noBackendSince + noBackendLimit)
+		m.due(hold.noBackendSince + limit)
 		if hold.keepUntil > m.now {
 			m.due(hold.keepUntil)
 		}

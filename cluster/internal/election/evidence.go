@@ -46,15 +46,19 @@ func (m *Machine) Arrive(arrival Arrival) {
 	}
 	p := &hold.paths[arrival.Path]
 	if arrival.Check {
-		p.checked, p.filtered, hold.isolation.peersAtFault = arrival.At, false, false
-		m.hadContact(arrival.At)
+		m.noteCheck(p, arrival.At)
 	} else {
 		p.used = arrival.At
 		p.filtered = p.filtered || p.missedSince != never && m.isFresh(arrival.At)
+		p.missedSince = never
 		m.Served(arrival.At)
 	}
-	p.missedSince = never
 	m.updateReachability()
+}
+
+func (m *Machine) noteCheck(p *pathEvidence, at Time) {
+	p.checked, p.filtered, p.missedSince, m.hold.isolation.peersAtFault = at, false, never, false
+	m.hadContact(at)
 }
 
 // isFresh is false for a client that may have waited in the kernel's accept queue during a pause.
@@ -109,7 +113,10 @@ func (m *Machine) onReport(message *Message) {
 	m.hadContact(m.now)
 	for i, path := range m.services.Paths {
 		switch p := &hold.paths[i]; {
-		case report.Unsure.has(path):
+		case report.Reached.has(path):
+			m.noteCheck(p, m.now)
+		// A server that is down refuses checks, which says nothing about the way to it.
+		case report.Unsure.has(path), path.Local && m.self.NoBackend.Union(m.view.Pending).Has(path.Service):
 			p.unsure = m.now
 		case !report.Missed.has(path), p.filtered:
 		case m.now-p.checked < m.timing.fresh: // the fault is the reporter's

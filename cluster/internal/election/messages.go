@@ -85,7 +85,7 @@ type Reach struct {
 	Unsure ServiceSet `json:"unsure,omitzero"`
 }
 
-// Report tells the holder which of a standby's VIP checks failed.
+// Report tells the holder of a standby's VIP checks that it cannot have seen.
 type Report struct {
 	Services uint64 `json:"services"`
 	// Missed has the paths that failed several times in a row.
@@ -94,6 +94,8 @@ type Report struct {
 	MissedFor time.Duration `json:"missedFor,omitempty"`
 	// Unsure has those that the standby could not try, or where another program answered.
 	Unsure PathSet `json:"unsure,omitempty"`
+	// Reached has the local paths that answered.
+	Reached PathSet `json:"reached,omitempty"`
 }
 
 // Needs are the services for which a successor must have a backend.

@@ -21,6 +21,17 @@ type Path struct {
 	Service, VIP int
 	// Range means that the service has many ports.
 	Range bool
+	// Local means that the holder's own server answers, and no balancer. So only standbys see their checks arrive.
+	Local bool
+}
+
+func (s Services) local() (set ServiceSet) {
+	for _, path := range s.Paths {
+		if path.Local {
+			set.Add(path.Service)
+		}
+	}
+	return set
 }
 
 // describe puts a set after a preposition, as in " of api, web". It is empty if there are no names.

@@ -133,6 +133,8 @@ const (
 	returnRetry = 10 * time.Second
 	// noBackendLimit is how long a holder may lack a backend that a peer has.
 	noBackendLimit = 10 * time.Second
+	// noServerLimit is the same for a local service. It lets the others make their next check, since servers that share a database fail together.
+	noServerLimit = 1300 * time.Millisecond
 
 	announceInterval = 10 * time.Second
 	// claimDelayTime is long enough for a live holder to announce again.

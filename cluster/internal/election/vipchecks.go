@@ -15,7 +15,7 @@ const (
 	Refused
 	// Accepted means that the handshake completed, but no balancer's greeting was seen.
 	Accepted
-	// Greeted means that the holder's balancer answered.
+	// Greeted means that the holder's balancer answered, or on a local path its server.
 	Greeted
 	// Untried means that this host could not or would not send it.
 	Untried
@@ -92,6 +92,9 @@ func (m *Machine) Checked(now Time, check Action, outcomes []Outcome) {
 			*p = checkedPath{}
 			m.everReached.add(path)
 			m.reachedVIP()
+			if path.Local {
+				report.Reached.add(path)
+			}
 		// A firewall may open only those ports of a range that are in use.
 		case outcome == Untried, outcome < Accepted && path.Range && !m.everReached.has(path):
 			p.misses = 0
@@ -114,7 +117,7 @@ func (m *Machine) Checked(now Time, check Action, outcomes []Outcome) {
 	if retrySoon {
 		c.next -= checkInterval - CheckTimeout
 	}
-	if len(report.Missed)+len(report.Unsure) > 0 {
+	if len(report.Missed)+len(report.Unsure)+len(report.Reached) > 0 {
 		m.send(m.lastHolder.address, Message{Kind: Reported, Ticket: Ticket{Boot: m.lastHolder.boot, Seq: m.lastHolder.seq}, Report: &report})
 	}
 }

@@ -16,6 +16,7 @@ type Service struct {
 	Name                string
 	VIPs                []netip.Addr
 	FirstPort, LastPort uint16
+	Local               bool
 }
 
 // Catalog numbers the services the same way on every node, whatever their order in its config.
@@ -35,6 +36,9 @@ func NewCatalog(services []Service, vips []netip.Addr) Catalog {
 			if slices.Contains(service.VIPs, address) {
 				_, _ = fmt.Fprintln(digest, service.Name, vip, address, service.FirstPort, service.LastPort)
 			}
+		}
+		if service.Local {
+			_, _ = fmt.Fprintln(digest, "local")
 		}
 	}
 	if len(services) > 0 {

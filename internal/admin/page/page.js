@@ -197,7 +197,7 @@ function serviceCard(status, service, axis) {
   const peak = Math.max(...service.backends.map((b) => peakOf(samplesOf(service, b), "rate")));
   const rows = service.backends.map((b) => [
     [el("strong", "", b.address), el("span", "detail", [b.name, b.backup && "backup"].filter(Boolean).join(", "))],
-    [badge(b.state), el("span", "reason", b.reason)],
+    [badge(b.state), el("span", "reason", b.reason || b.forwardingReason && `relayed: ${b.forwardingReason}`)],
     count(b.connections),
     rateOf(samplesOf(service, b)),
     plot(axis, samplesOf(service, b), "rate", peak),
@@ -205,6 +205,7 @@ function serviceCard(status, service, axis) {
   const refused = Object.values(service.refused ?? {}).reduce((sum, n) => sum + n, 0);
   const facts = [
     `port ${service.port}`,
+    service.forwarding && service.forwarding !== "relay" && `forwarding ${service.forwarding}`,
     service.reachable !== undefined && (service.reachable ? "reachable" : "unreachable"),
     service.unconfirmed && "not reached yet",
     `${service.backends.filter(serving).length} of ${service.backends.length} serving`,

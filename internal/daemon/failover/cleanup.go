@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/direct"
 	"github.com/cpvip/cpvip/internal/netif"
 	"github.com/cpvip/cpvip/internal/steer"
 	"github.com/cpvip/cpvip/vip"
@@ -32,7 +33,8 @@ func Cleanup(cfg *config.Config, force bool) (message string, err error) {
 		// Clients that reached the local apiserver directly can be reset only while the address is here.
 		_ = host.Reset(func(vip.Connection) bool { return true })
 	}
-	if err := errors.Join(host.Release(), steer.RemoveTable(cfg.NFTablesPort())); err != nil {
+	forwarded, err := direct.Remove(cfg.NFTablesPort(), cfg.VIPs)
+	if err := errors.Join(err, host.Release(), steer.RemoveTable(cfg.NFTablesPort())); err != nil {
 		return "", err
 	}
 	switch {
@@ -45,6 +47,8 @@ func Cleanup(cfg *config.Config, force bool) (message string, err error) {
 		return "removed the VIP that a dead daemon had left", nil
 	case before.HasRouting():
 		return "removed the VIP's routes and rules that a dead daemon had left", nil
+	case forwarded:
+		return "removed the programs and rules of direct forwarding that a dead daemon had left", nil
 	default:
 		return "nothing to clean up: the VIP is not on this host", nil
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/cpvip/cpvip/cluster"
 	"github.com/cpvip/cpvip/internal/async"
 	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/daemon/forwarding"
 	"github.com/cpvip/cpvip/internal/status"
 	"github.com/cpvip/cpvip/vip"
 )
@@ -70,9 +71,9 @@ func Open(options Options) (*Failover, error) {
 
 // Attach loads the steering toward a balancer, and prepares the election.
 // Requests from other members go to answer.
-func (f *Failover) Attach(b *balancer.Balancer, answer func(context.Context, []byte) ([]byte, error)) (err error) {
+func (f *Failover) Attach(b *balancer.Balancer, forwarder *forwarding.Forwarder, answer func(context.Context, []byte) ([]byte, error)) (err error) {
 	cfg := f.options.Config
-	f.seat.balancer = b
+	f.seat.balancer, f.seat.forwarder = b, forwarder
 	if err := f.openSteering(); err != nil {
 		return err
 	}
@@ -137,6 +138,14 @@ func (f *Failover) Reload(current, next *config.Config, applyRest func() error) 
 	newSecrets, f.secrets = !slices.Equal(secrets, f.secrets), secrets
 	return newSecrets, f.Cluster.Configure(settings(next, secrets))
 }
+
+// CanSteer reports whether Reload could apply a config, which it cannot if the daemon began with no need to steer.
+func (f *Failover) CanSteer(cfg *config.Config) bool {
+	return f.seat.steering != nil || len(cfg.SteeringMethods()) == 0
+}
+
+// Host returns this machine's side of the VIPs.
+func (f *Failover) Host() *vip.Host { return f.seat.host }
 
 // Interface returns the first VIP's, or "" while there is none.
 func (f *Failover) Interface() string {

@@ -47,7 +47,7 @@ func firstBackendPort(cfg *config.Config) uint16 {
 func steeredPorts(cfg *config.Config) (ports []vip.Ports) {
 	for _, address := range cfg.VIPs {
 		for _, service := range cfg.Services {
-			if slices.Contains(service.Addresses, address) {
+			if slices.Contains(service.Addresses, address) && service.Forwarding != config.ForwardLocal {
 				ports = append(ports, vip.Ports{Address: address, First: service.Port.First, Last: service.Port.Last})
 			}
 		}

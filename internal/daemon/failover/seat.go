@@ -11,6 +11,7 @@ import (
 
 	"github.com/cpvip/cpvip/balancer"
 	"github.com/cpvip/cpvip/cluster"
+	"github.com/cpvip/cpvip/internal/daemon/forwarding"
 	"github.com/cpvip/cpvip/vip"
 )
 
@@ -20,6 +21,8 @@ type seat struct {
 	host     *vip.Host
 	vips     []netip.Addr
 	balancer *balancer.Balancer
+	// forwarder has the clients that do not pass the balancer.
+	forwarder *forwarding.Forwarder
 	// steering is nil where the balancer binds the VIPs itself.
 	steering *vip.Steering
 	logger   *zap.Logger
@@ -82,7 +85,9 @@ func (s *seat) hold() error {
 		return err
 	}
 	adopting := !s.held && s.host.Link().Leased > 0
+	s.forwarder.Hold(true)
 	if err := s.host.Hold(); err != nil {
+		s.forwarder.Hold(s.held)
 		return errors.Join(err, s.switchSteering(s.held))
 	}
 	s.setHeld(true)
@@ -106,6 +111,7 @@ func (s *seat) release() error {
 		s.warnOfTimeouts(s.host.Reset(func(c vip.Connection) bool { return !relayed[c.Remote] }))
 	}
 	defer s.setHeld(false)
+	defer s.forwarder.Hold(false)
 	s.unsteered.Store(nil)
 	return s.host.Release()
 }
@@ -139,6 +145,9 @@ func (s *seat) clients() (clients []cluster.Connection) {
 	for _, flow := range s.balancer.Flows() {
 		add(flow.Destination, flow.Client)
 	}
+	for _, c := range s.forwarder.LocalClients() {
+		add(c.Destination, c.Client)
+	}
 	if unsteered := s.unsteered.Load(); unsteered != nil {
 		for _, connection := range *unsteered {
 			add(connection.Local, connection.Remote)
@@ -147,10 +156,14 @@ func (s *seat) clients() (clients []cluster.Connection) {
 	return clients
 }
 
-// clientCounts leaves the remote clients to noteArrival, which can tell them from pods.
-func (s *seat) clientCounts() (generation, remote uint64) { return s.balancer.Generation(), 0 }
+// clientCounts leaves the balancer's remote clients to noteArrival, which can tell them from pods.
+func (s *seat) clientCounts() (generation, remote uint64) {
+	generation, remote = s.forwarder.ClientCounts()
+	return generation + s.balancer.Generation(), remote
+}
 
 func (s *seat) wake(ctx context.Context, clients []cluster.Connection) int {
+	clients = s.forwarder.PrepareToWake(clients)
 	connections := make([]vip.Connection, len(clients))
 	for i, client := range clients {
 		connections[i] = vip.Connection(client)

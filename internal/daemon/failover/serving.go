@@ -18,7 +18,9 @@ func servicesOnVIPs(cfg *config.Config) (services []cluster.Service) {
 			return !slices.ContainsFunc(service.Addresses, func(a netip.Addr) bool { return a == address || a.IsUnspecified() && a.Is4() == address.Is4() })
 		})
 		if len(vips) > 0 {
-			services = append(services, cluster.Service{Name: service.Name, VIPs: vips, FirstPort: service.Port.First, LastPort: service.Port.Last})
+			services = append(services, cluster.Service{
+				Name: service.Name, VIPs: vips, FirstPort: service.Port.First, LastPort: service.Port.Last, Local: service.Forwarding == config.ForwardLocal,
+			})
 		}
 	}
 	return services

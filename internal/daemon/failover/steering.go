@@ -19,9 +19,11 @@ func (f *Failover) openSteering() (err error) {
 		}
 		return err
 	}
-	f.steering = cfg.Steering
+	if f.steering = cfg.Steering; !cfg.NeedsSteering() {
+		f.steering = "none"
+	}
 	var failures error
-	for _, method := range cfg.Steering.Methods() {
+	for _, method := range cfg.SteeringMethods() {
 		steering, err := vip.OpenSteering(vip.Method(method), cfg.VIPs, cfg.NFTablesPort())
 		if err != nil {
 			failures = errors.Join(failures, err)

@@ -59,7 +59,10 @@ func linkWarnings(link vip.Link) (warnings []status.Warning) {
 func (f *Failover) serviceWarnings(seen cluster.Snapshot, services []status.Service) (warnings []status.Warning) {
 	for _, service := range services {
 		ports := "TCP port " + service.Port
-		if f.steering == config.SteeringNFTables {
+		isLocal := service.Forwarding == config.ForwardLocal
+		if isLocal {
+			ports += ", which its server must listen on at the VIP too,"
+		} else if f.steering == config.SteeringNFTables {
 			ports += fmt.Sprintf(" and, since steering is by nftables, port %d", f.options.Config.NFTablesPort())
 		}
 		if seen.Services[service.Name].Unreachable {
@@ -70,6 +73,7 @@ func (f *Failover) serviceWarnings(seen cluster.Snapshot, services []status.Serv
 			case member.Address == seen.Holder.Address:
 			case slices.Contains(member.Unreachable, service.Name):
 				warnings = append(warnings, status.WarningOf(diag.StandbyUnreachable(member.Name, service.Name, ports)))
+			case isLocal: // the state of its own backend says it
 			case slices.Contains(member.NoBackend, service.Name) && seen.Holder.Alive && !slices.Contains(seen.Holder.NoBackend, service.Name):
 				warnings = append(warnings, status.WarningOf(diag.CannotServe.New(
 					"%s reaches no serving backend of %s, although the holder does, so it is skipped in a failover", member.Name, service.Name)))

@@ -22,7 +22,7 @@ func balancerService(c config.Service, cfg *config.Config) balancer.Service {
 		address := balancer.Address{IP: ip, Mode: balancer.Steered}
 		if !slices.Contains(cfg.VIPs, ip) {
 			address.Mode = balancer.Bound
-		} else if cfg.Steering == config.SteeringListen {
+		} else if cfg.Binds(c, ip) {
 			address.Mode = balancer.Floating
 		}
 		s.Addresses = append(s.Addresses, address)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"reflect"
+	"slices"
 
 	"go.uber.org/zap"
 
@@ -97,6 +98,16 @@ func (s *Set) Availability() map[string]backends.Availability {
 		all[svc.Name] = svc.list.Availability()
 	}
 	return all
+}
+
+// Backends returns those of a service, in use or not.
+func (s *Set) Backends(name string) []backends.Backend {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.IndexFunc(s.services, func(svc *service) bool { return svc.Name == name }); i >= 0 {
+		return s.services[i].list.All()
+	}
+	return nil
 }
 
 // Changed receives when Availability may have changed. It is for one reader.

@@ -125,6 +125,7 @@ func (s *Set) SetMembers(members []backends.Member) (changed bool) {
 		}
 	}
 	s.members = slices.Clone(members)
+	s.poll() // this node may have a new address
 	s.reconcile()
 	return true
 }
@@ -203,7 +204,7 @@ func (s *Set) locked(do func()) {
 // poll needs mu.
 func (s *Set) poll() {
 	s.counters.update(s.balancer.Snapshot(), s.logger)
-	if !slices.ContainsFunc(s.config.Services, backends.ListensEverywhere) {
+	if !slices.ContainsFunc(s.config.Services, backends.NeedsLocal) {
 		return
 	}
 	// An error most likely means that descriptors have run out, so keep the last list.

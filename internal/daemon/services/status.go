@@ -37,6 +37,7 @@ func (svc *service) view(counted balancer.ServiceSnapshot) status.Service {
 	view := status.Service{
 		Name:           svc.Name,
 		Port:           svc.Port.String(),
+		Forwarding:     svc.Forwarding,
 		Connections:    counted.Connections,
 		MaxConnections: counted.MaxConnections,
 		Refused:        counted.Refused,

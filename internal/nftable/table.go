@@ -1,4 +1,5 @@
-package steer
+// Package nftable makes and removes the nftables tables of cpvip.
+package nftable
 
 import (
 	"encoding/binary"
@@ -19,32 +20,33 @@ const (
 	batchBuffer = 1 << 20
 )
 
-// table is an empty nftables table, with the socket that made it.
-type table struct {
+// Table is an empty table, with the socket that made it. Nothing queued on Conn is sent before its Flush.
+type Table struct {
 	*nftables.Table
-	conn   *nftables.Conn
-	socket *netlink.Conn
-	// owned means that the kernel keeps others from changing it, and drops it with the socket.
-	owned bool
+	Conn   *nftables.Conn
+	Socket *netlink.Conn
+	// Owned means that the kernel keeps others from changing it, and drops it with the socket.
+	Owned bool
 }
 
-func tableName(port uint16) string { return "cpvip_" + strconv.Itoa(int(port)) }
-func spareName(port uint16) string { return tableName(port) + "_spare" }
+// Name returns the name that each table of the daemon with a private port begins with.
+func Name(port uint16) string { return "cpvip_" + strconv.Itoa(int(port)) }
 
 func tableNamed(name string) *nftables.Table {
 	return &nftables.Table{Family: nftables.TableFamilyINet, Name: name}
 }
 
-func openTable(name string, wantOwner bool) (*table, error) {
-	if err := remove(tableNamed(name)); err != nil {
+// Open replaces the table with a name. It is owned only if the kernel supports that.
+func Open(name string, wantOwner bool) (*Table, error) {
+	if err := Remove(name); err != nil {
 		return nil, err
 	}
 	conn, socket, err := dial()
 	if err != nil {
 		return nil, err
 	}
-	t := &table{Table: tableNamed(name), conn: conn, socket: socket}
-	if t.owned = wantOwner && t.createOwned(socket) == nil; !t.owned {
+	t := &Table{Table: tableNamed(name), Conn: conn, Socket: socket}
+	if t.Owned = wantOwner && t.createOwned(socket) == nil; !t.Owned {
 		conn.AddTable(t.Table)
 	}
 	return t, nil
@@ -79,7 +81,7 @@ func portID(socket *netlink.Conn) (id uint32) {
 }
 
 // createOwned sends its own batch, because the library leaves out a table's flags.
-func (t *table) createOwned(socket *netlink.Conn) error {
+func (t *Table) createOwned(socket *netlink.Conn) error {
 	attributes, err := netlink.MarshalAttributes([]netlink.Attribute{
 		{Type: unix.NFTA_TABLE_NAME, Data: []byte(t.Name + "\x00")},
 		{Type: unix.NFTA_TABLE_FLAGS, Data: binary.BigEndian.AppendUint32(nil, tableOwnerFlag)},
@@ -102,26 +104,23 @@ func (t *table) createOwned(socket *netlink.Conn) error {
 	return err
 }
 
-func (t *table) close() error {
-	err := t.conn.CloseLasting()
-	if !t.owned {
-		err = errors.Join(err, remove(t.Table))
+// Close removes the table.
+func (t *Table) Close() error {
+	err := t.Conn.CloseLasting()
+	if !t.Owned {
+		err = errors.Join(err, Remove(t.Name))
 	}
 	return err
 }
 
-// RemoveTable removes the tables for a private port, if there are any.
-func RemoveTable(port uint16) error {
-	return errors.Join(remove(tableNamed(tableName(port))), remove(tableNamed(spareName(port))))
-}
-
-func remove(table *nftables.Table) error {
+// Remove removes a table that is not owned, if there is one.
+func Remove(name string) error {
 	var conn nftables.Conn
-	conn.DelTable(table)
+	conn.DelTable(tableNamed(name))
 	err := conn.Flush()
 	// A kernel without nftables has no table to remove.
 	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.EOPNOTSUPP) && !errors.Is(err, unix.EPROTONOSUPPORT) {
-		return fmt.Errorf("remove the nftables table %s: %w", table.Name, err)
+		return fmt.Errorf("remove the nftables table %s: %w", name, err)
 	}
 	return nil
 }

@@ -1,0 +1,127 @@
+package forwarding
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/cpvip/cpvip/balancer"
+	"github.com/cpvip/cpvip/cluster"
+	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/direct"
+)
+
+// missLimit clients in a row that did not reach a serving backend directly are shown in status.
+const missLimit = 3
+
+type choiceKey struct {
+	service string
+	backend netip.AddrPort
+}
+
+// choice is what is kept about a backend that gets new clients.
+type choice struct {
+	// usage is the kernel's, as last read. It is unknown until the kernel has the choice.
+	usage direct.Usage
+	known bool
+	// offset plus usage.Load is its number of flows. The kernel sees only part of them
+	// end, so this is corrected by each report of its node, of which seq is the last.
+	offset int32
+	seq    uint64
+	misses uint64
+}
+
+var policies = map[config.Balance]direct.Policy{config.LeastConn: direct.LeastConn, config.RoundRobin: direct.RoundRobin, config.Source: direct.Source}
+
+// plan returns what the kernel should do. A standby plans too, so that it is ready to take over. It needs mu, as do all that follow.
+func (f *Forwarder) plan() direct.State {
+	s := direct.State{Holding: f.holding || f.view.leased, Settled: f.isSettled(), Logging: f.config.Log.Connections, Services: map[string]direct.Service{}}
+	for _, address := range f.sortedEndpoints() {
+		e := f.endpoints[address]
+		place, _ := f.placeOf(address.Addr())
+		s.Interfaces = append(s.Interfaces, place.Inbound...)
+		s.Endpoints = append(s.Endpoints, direct.Endpoint{
+			Address: address, Service: e.service, Interface: place.Index, MAC: place.MAC, Server: e.server, Accepts: f.accepts(e),
+		})
+	}
+	for _, p := range f.others() {
+		s.Nodes, s.Members = append(s.Nodes, f.node(p)), append(s.Members, p.address)
+		for _, e := range p.report.Endpoints {
+			s.Members = append(s.Members, e.Beside)
+		}
+	}
+	previous := f.choices
+	f.choices = map[choiceKey]*choice{}
+	for _, service := range f.config.Services {
+		if service.Forwarding != config.ForwardDirect {
+			continue
+		}
+		planned := direct.Service{Policy: policies[service.Balance]}
+		for _, share := range f.options.Balancer.Shares(service.Name) {
+			key := choiceKey{service.Name, share.Address}
+			f.choices[key] = cmp.Or(previous[key], &choice{})
+			planned.Choices = append(planned.Choices, f.planChoice(service, share, f.choices[key]))
+		}
+		s.Services[service.Name] = planned
+	}
+	return s
+}
+
+func (f *Forwarder) planChoice(service config.Service, share balancer.Share, c *choice) direct.Choice {
+	planned := direct.Choice{Backend: share.Address, Weight: share.Weight, Hash: share.Hash}
+	owner, open := f.owner(service.Name, share.Address), 0
+	if owner != nil {
+		for _, vip := range service.Addresses {
+			address := netip.AddrPortFrom(vip, service.Port.First)
+			if e, _ := owner.report.endpoint(address); f.answers(owner) && e.Accepts && e.Proven {
+				planned.Direct = append(planned.Direct, vip)
+			}
+			open += owner.open(address)
+		}
+		if owner != f.self {
+			planned.Node = owner.address
+		}
+	}
+	wasKnown := c.known
+	f.readUsage(choiceKey{service.Name, share.Address}, c)
+	if !wasKnown || len(planned.Direct) == 0 || c.seq != owner.report.Seq {
+		c.offset = int32(open) - c.usage.Load
+	}
+	if owner != nil {
+		c.seq = owner.report.Seq
+	}
+	planned.Base = c.offset + int32(share.Relayed)
+	return planned
+}
+
+func (f *Forwarder) readUsage(key choiceKey, c *choice) {
+	before, wasKnown := c.usage, c.known
+	if c.usage, c.known = f.kernel.Load().Usage(key.service, key.backend); !wasKnown || !c.known {
+		return
+	}
+	if c.usage.Failures != before.Failures {
+		c.misses += c.usage.Failures - before.Failures
+		f.options.Services.ConnectFailed(key.service, key.backend)
+	}
+	if c.usage.Handshakes != before.Handshakes {
+		c.misses, f.connected = 0, time.Now()
+		// It shows that this node is on the LAN. It does not show that the relay can be reached, so it names no service.
+		f.served.Add(1)
+		f.cluster.Arrived(cluster.Arrival{From: c.usage.Latest.Client.Addr()})
+	}
+}
+
+// owner returns the one node that says that a backend is its own, or nil.
+func (f *Forwarder) owner(service string, backend netip.AddrPort) *peer {
+	owners := slices.DeleteFunc(f.everyone(), func(p *peer) bool {
+		return p.gone || !slices.ContainsFunc(p.report.Endpoints, func(e Endpoint) bool { return e.Service == service && slices.Contains(e.Backend, backend) })
+	})
+	if len(owners) > 1 {
+		owners = slices.DeleteFunc(owners, func(p *peer) bool { return !p.isFresh() })
+	}
+	if len(owners) != 1 {
+		return nil
+	}
+	return owners[0]
+}

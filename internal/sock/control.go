@@ -1,0 +1,27 @@
+package sock
+
+import (
+	"errors"
+	"net/netip"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// WithDescriptor calls use with a socket's descriptor.
+func WithDescriptor(socket syscall.Conn, use func(fd int) error) error {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return errors.Join(raw.Control(func(fd uintptr) { err = use(int(fd)) }), err)
+}
+
+// BindTo binds a socket to an address and to an interface.
+func BindTo(fd int, address netip.AddrPort, index int) error {
+	var local unix.Sockaddr = &unix.SockaddrInet6{Addr: address.Addr().As16(), Port: int(address.Port())}
+	if address.Addr().Is4() {
+		local = &unix.SockaddrInet4{Addr: address.Addr().As4(), Port: int(address.Port())}
+	}
+	return errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, index), unix.Bind(fd, local))
+}
