@@ -20,6 +20,33 @@ func (l *LAN) DropProbes() (heal func()) {
 	return l.inject(probes(nil)...)
 }
 
+// DropSource acts as port security does: it loses the IP packets that a host sends from an address.
+func (l *LAN) DropSource(from *Host, source netip.Addr) (heal func()) {
+	l.t.Helper()
+	return l.inject(slices.Concat(l.between(from, nil), addressIs(source, 0)))
+}
+
+// PassOnlySYNs acts as a stateful filter on a host's port does when it never sees the
+// answers: of the TCP segments that the host sends to an address, only the first passes.
+func (l *LAN) PassOnlySYNs(from *Host, to netip.Addr) (heal func()) {
+	l.t.Helper()
+	const flagsField, syn = 13, 0x02
+	return l.inject(slices.Concat(l.between(from, nil), addressIs(to, 1), metaIs(expr.MetaKeyL4PROTO, []byte{unix.IPPROTO_TCP}), []expr.Any{
+		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: flagsField, Len: 1},
+		&expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: []byte{syn}},
+	}))
+}
+
+// addressIs matches a packet's first address, which is the source, or its second.
+func addressIs(address netip.Addr, index uint32) []expr.Any {
+	var kind uint16 = unix.ETH_P_IPV6
+	offset := 8 + 16*index
+	if address.Is4() {
+		kind, offset = unix.ETH_P_IP, 12+4*index
+	}
+	return slices.Concat(bytesAre(expr.PayloadBaseLLHeader, 12, etherType(kind)), bytesAre(expr.PayloadBaseLLHeader, ethernetHeader+offset, address.AsSlice()))
+}
+
 // probes describes the probes of both families that also meet a condition.
 func probes(condition []expr.Any) [][]expr.Any {
 	at := func(offset uint32, value ...byte) []expr.Any {

@@ -100,6 +100,9 @@ func New(t lab.TB, options Options) *Cluster {
 	if options.Extra != "" {
 		c.Config += options.Extra + "\n"
 	}
+	if Direct && strings.Contains(c.Config, "vip:") && !strings.Contains(c.Config, "services:") {
+		c.Config += DirectService + "\n"
+	}
 	for i := range peers {
 		c.AddNode(fmt.Sprintf("cp%d", i+1), firstNode+i)
 	}
@@ -159,7 +162,7 @@ func (c *Cluster) Start(options ...lab.Option) {
 	for _, node := range c.Nodes {
 		node.Launch(options...)
 	}
-	c.AwaitSettled()
+	c.awaitStarted()
 }
 
 // StartWith is [Cluster.Start] with the VIP on a chosen node.
@@ -170,7 +173,20 @@ func (c *Cluster) StartWith(holder *Node, options ...lab.Option) {
 	for _, node := range c.Others(holder) {
 		node.Launch(options...)
 	}
+	c.awaitStarted()
+}
+
+func (c *Cluster) awaitStarted() {
+	c.t.Helper()
 	c.AwaitSettled()
+	// Otherwise a test could pass by the relay.
+	if Direct && len(c.Nodes) > 1 && c.hasDefaultService() {
+		c.AwaitDirect()
+	}
+}
+
+func (c *Cluster) hasDefaultService() bool {
+	return !c.options.NoAPIServers && (!strings.Contains(c.Config, "services:") || strings.Contains(c.Config, DirectService))
 }
 
 // AwaitSettled waits until every connected node that runs cpvip knows the holder
@@ -184,7 +200,7 @@ func (c *Cluster) AwaitSettled() {
 			live = append(live, node)
 		}
 	}
-	usual := len(live) == len(c.Nodes) && !c.options.NoAPIServers && !strings.Contains(c.Config, "services:")
+	usual := len(live) == len(c.Nodes) && c.hasDefaultService()
 	for _, node := range live {
 		node.AwaitStatus("the cluster has settled", func(s status.Status) bool {
 			if s.Role == status.RoleNone {

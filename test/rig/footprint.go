@@ -3,6 +3,7 @@ package rig
 import (
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"regexp"
 	"strconv"
@@ -80,9 +81,26 @@ func (n *Node) KernelFootprint() Footprint {
 	if !lab.Rootless() {
 		attached, err := link.QueryPrograms(link.QueryOptions{Target: int(n.Namespace()), Attach: ebpf.AttachSkLookup})
 		n.require(err)
-		found.Programs = len(attached.Programs)
+		found.Programs = len(attached.Programs) + n.countTCXPrograms()
 	}
 	return found
+}
+
+func (n *Node) countTCXPrograms() (count int) {
+	n.t.Helper()
+	n.require(n.Do(func() error {
+		interfaces, err := net.Interfaces()
+		for _, iface := range interfaces {
+			for _, direction := range []ebpf.AttachType{ebpf.AttachTCXIngress, ebpf.AttachTCXEgress} {
+				// A kernel without tcx has none.
+				if attached, err := link.QueryPrograms(link.QueryOptions{Target: iface.Index, Attach: direction}); err == nil {
+					count += len(attached.Programs)
+				}
+			}
+		}
+		return err
+	}))
+	return count
 }
 
 func (n *Node) countRules() (count int) {
@@ -99,19 +117,25 @@ func (n *Node) countRules() (count int) {
 	return count
 }
 
-// Metric scrapes the daemon for a whole number that has no labels.
-func (n *Node) Metric(name string) int {
+// Metrics scrapes the daemon. Unlike its status, they have its own view of the services.
+func (n *Node) Metrics() string {
 	n.t.Helper()
 	response, err := n.HTTPClient(nil).Get("http://127.0.0.1:7641/metrics")
 	n.require(err)
 	defer func() { _ = response.Body.Close() }()
 	metrics, err := io.ReadAll(response.Body)
 	n.require(err)
-	match := regexp.MustCompile(`(?m)^` + name + ` (\S+)$`).FindSubmatch(metrics)
+	return string(metrics)
+}
+
+// Metric scrapes the daemon for a whole number. The name includes any labels.
+func (n *Node) Metric(name string) int {
+	n.t.Helper()
+	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(name) + ` (\S+)$`).FindStringSubmatch(n.Metrics())
 	if match == nil {
 		n.t.Fatalf("rig: the metrics of %s lack %s", n.Name, name)
 	}
-	value, err := strconv.ParseFloat(string(match[1]), 64)
+	value, err := strconv.ParseFloat(match[1], 64)
 	n.require(err)
 	return int(value)
 }
