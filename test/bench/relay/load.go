@@ -41,14 +41,17 @@ type job struct {
 	// Ports is how many the clients choose from, starting at the target's.
 	Ports int
 	// PID is the proxy's, or zero.
-	PID      int
+	PID int
+	// Cores is how many the machine has. This process sees only its own.
+	Cores    int
 	Duration time.Duration
 }
 
 // sample is a job's result.
 type sample struct {
-	Operations, Bytes, Seconds, CPUSeconds float64
-	Median, Slow                           time.Duration
+	// CPUSeconds are the proxy's, and MachineSeconds those of everything.
+	Operations, Bytes, Seconds, CPUSeconds, MachineSeconds float64
+	Median, Slow                                           time.Duration
 }
 
 // generator is the clients' process.
@@ -137,7 +140,7 @@ func (g *generator) bytes() (total float64) {
 func (g *generator) measure(duration time.Duration) (sample, error) {
 	g.mu.Lock()
 	g.latencies = g.latencies[:0]
-	began, cpu, bytes := time.Now(), lab.CPUTime(g.PID), g.bytes()
+	unused, began, cpu, bytes := idleTime(), time.Now(), lab.CPUTime(g.PID), g.bytes()
 	g.mu.Unlock()
 	select {
 	case err := <-g.failed:
@@ -147,6 +150,7 @@ func (g *generator) measure(duration time.Duration) (sample, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	s := sample{Bytes: g.bytes() - bytes, Seconds: time.Since(began).Seconds(), CPUSeconds: (lab.CPUTime(g.PID) - cpu).Seconds()}
+	s.MachineSeconds = float64(g.Cores)*s.Seconds - (idleTime() - unused).Seconds()
 	if s.Operations = s.Bytes; g.Talkers+g.Callers > 0 {
 		s.Operations = float64(len(g.latencies))
 	}

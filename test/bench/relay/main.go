@@ -28,7 +28,7 @@ const (
 )
 
 var (
-	allWorkloads = append(slices.Clone(peerWorkloads), idle, rest, scale, steering, logging, workers)
+	allWorkloads = append(slices.Clone(peerWorkloads), idle, rest, scale, steering, logging, workers, forwarding)
 
 	only     = flag.String("only", "", "run only these workloads, separated by commas: "+strings.Join(allWorkloads, ", "))
 	rounds   = flag.Int("rounds", 21, "how often each proxy gets each workload")
@@ -97,6 +97,9 @@ func benchmark() error {
 	}
 	if chosen(logging) {
 		parts = append(parts, r.measureLogging)
+	}
+	if chosen(forwarding) {
+		parts = append(parts, r.measureDirect)
 	}
 	if chosen(workers) {
 		parts = append(parts, r.measureWorkers)

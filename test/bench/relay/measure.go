@@ -32,6 +32,7 @@ const (
 	steering    = "steering"
 	logging     = "logging"
 	workers     = "workers"
+	forwarding  = "direct"
 )
 
 var (
@@ -74,6 +75,7 @@ type results struct {
 	rest *usage
 	// workers is the largest share of a core that following adds to a node.
 	workers *float64
+	direct  *directResults
 }
 
 type usage struct{ resident, descriptors, core float64 }
@@ -113,7 +115,7 @@ func (b *testbed) interleave(trials []trial) map[key][]sample {
 func (r *results) measurePeers(t lab.TB) {
 	b := newTestbed(t)
 	r.peers = b.peerVersions()
-	proxies := append([]*proxy{{name: direct, address: b.server(0)}}, b.contenders()...)
+	proxies := append([]*proxy{{name: noProxy, address: b.server(0)}}, b.contenders()...)
 	for _, p := range proxies {
 		r.proxies = append(r.proxies, p.name)
 	}

@@ -102,7 +102,7 @@ func summary(values []float64) string {
 func (r *results) markdown() string {
 	var page strings.Builder
 	fmt.Fprintf(&page, "%s; %s. Medians of %d rounds of %v, ± half the interquartile range.\n", report.Machine(), r.peers, *rounds, *duration)
-	for _, rows := range [][][]string{r.peerRows(), r.variantRows(), r.targetRows()} {
+	for _, rows := range [][][]string{r.peerRows(), r.variantRows(), r.direct.rows(), r.targetRows()} {
 		if len(rows) > 1 {
 			page.WriteString("\n" + report.Table(rows))
 		}
@@ -126,7 +126,7 @@ func (r *results) peerRows() [][]string {
 	}
 	if chosen(idle) {
 		add("9,000 idle connections, bytes and descriptors each", func(proxy string) string {
-			if proxy == direct {
+			if proxy == noProxy {
 				return ""
 			}
 			return fmt.Sprintf("%.0f, %.1f", r.idle[proxy].resident, r.idle[proxy].descriptors)
@@ -174,6 +174,11 @@ func (r *results) targetRows() [][]string {
 		add("Bytes for an idle connection", r.idle[cpvip].resident, 512, false)
 		// A health check's socket comes and goes among the 18,000.
 		add("Descriptors for an idle connection", math.Round(r.idle[cpvip].descriptors*100)/100, 2, false)
+	}
+	if r.direct != nil {
+		for _, t := range directTargets {
+			add("Direct: "+t.title+", over "+noProxy, stats.Ratio(r.direct.values(t.metric, forwardedDirectly), r.direct.values(t.metric, noProxy)), t.bound, t.more)
+		}
 	}
 	if r.workers != nil {
 		add("5,000 workers, the most % of a core that they add to a node", *r.workers*100, 5, false)

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"regexp"
+	"runtime"
 	"strings"
 	"time"
 
@@ -22,7 +23,7 @@ const (
 
 // The contenders.
 const (
-	direct       = "no proxy"
+	noProxy      = "no proxy"
 	haproxyPlain = "HAProxy"
 	haproxyTuned = "HAProxy, tuned"
 	nginx        = "nginx"
@@ -35,6 +36,7 @@ type testbed struct {
 	lan             *lab.LAN
 	client, backend *lab.Host
 	hosts           int
+	duration        time.Duration
 }
 
 // proxy is a running contender.
@@ -44,13 +46,19 @@ type proxy struct {
 	ports   int
 	// process is nil for no proxy.
 	process *lab.Process
+	host    *lab.Host
 }
 
 func newTestbed(t lab.TB) *testbed {
-	b := &testbed{t: t, lan: lab.New(t)}
-	b.client, b.backend = b.host(), b.host()
-	b.backend.Start(b.self(backendRole), lab.OnCPU(loadCore)).AwaitOutput("listening")
+	b := &testbed{t: t, lan: lab.New(t), duration: *duration}
+	b.client, b.backend = b.host(), b.backendHost()
 	return b
+}
+
+func (b *testbed) backendHost() *lab.Host {
+	h := b.host()
+	h.Start(b.self(backendRole), lab.OnCPU(loadCore)).AwaitOutput("listening")
+	return h
 }
 
 func (b *testbed) host() *lab.Host {
@@ -76,7 +84,7 @@ func (b *testbed) server(i int) netip.AddrPort {
 // start runs a proxy, whose config file is the last argument, and waits until it relays.
 func (b *testbed) start(name string, h *lab.Host, ip netip.Addr, config string, argv ...string) *proxy {
 	process := h.Start(append(argv, h.WriteFile("/etc/proxy.conf", config)), lab.OnCPU(proxyCore))
-	p := &proxy{name: name, address: netip.AddrPortFrom(ip, frontPort), process: process}
+	p := &proxy{name: name, address: netip.AddrPortFrom(ip, frontPort), process: process, host: h}
 	lab.Eventually(b.t, name+" relays", func() bool {
 		c, err := b.client.Dial("tcp", p.address.String())
 		if err != nil {
@@ -93,7 +101,7 @@ func (b *testbed) start(name string, h *lab.Host, ip netip.Addr, config string, 
 func (b *testbed) contenders() []*proxy {
 	proxies := []*proxy{
 		b.haproxy(haproxyPlain, "", ""),
-		b.haproxy(haproxyTuned, "tune.pipesize 1048576", "option splice-request\n  option splice-response"),
+		b.tunedHAProxy(),
 		b.nginx(),
 		b.cpvip(cpvip, variant{}),
 	}
@@ -107,6 +115,10 @@ func haproxyPath(t lab.TB) string { return lab.Program(t, "haproxy", "apt-get in
 
 func nginxPath(t lab.TB) string {
 	return lab.Program(t, "nginx", "apt-get install nginx libnginx-mod-stream")
+}
+
+func (b *testbed) tunedHAProxy() *proxy {
+	return b.haproxy(haproxyTuned, "tune.pipesize 1048576", "option splice-request\n  option splice-response")
 }
 
 func (b *testbed) haproxy(name, global, defaults string) *proxy {
@@ -180,7 +192,7 @@ func (b *testbed) cpvip(name string, v variant) *proxy {
 
 // generator says how to run the clients of one measurement.
 func (b *testbed) generator(p *proxy, l load) (argv []string, core, input lab.Option) {
-	j := job{load: l, Target: p.address, Ports: p.ports, Duration: *duration}
+	j := job{load: l, Target: p.address, Ports: p.ports, Cores: runtime.NumCPU(), Duration: b.duration}
 	if p.process != nil {
 		j.PID = p.process.PID()
 	}
