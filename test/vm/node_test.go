@@ -113,6 +113,9 @@ func (n *node) powerOn(t *testing.T, now time.Time) {
 func (n *node) awaitAgent(t *testing.T) {
 	t.Helper()
 	eventually(t, n.name+" has booted", func() bool {
+		if console, _ := os.ReadFile(n.file(".console")); strings.Contains(string(console), "Kernel panic") {
+			t.Fatalf("the kernel of %s panicked:\n%s", n.name, console)
+		}
 		_, err := n.try("true")
 		return err == nil
 	})

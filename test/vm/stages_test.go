@@ -30,7 +30,7 @@ const patience = 10 * time.Minute
 // lacks the features that are slow to emulate. High-resolution timers would
 // interrupt it thousands of times a second.
 var crowded = processor{
-	"tcg", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt",
+	"tcg", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt" + noCX16,
 	"tsc=reliable highres=off no_timer_check nowatchdog init_on_alloc=0 norandmaps audit=0 cryptomgr.notests",
 }
 

@@ -77,11 +77,14 @@ func cached(t *testing.T, name string) string {
 // processor is how the guest is run.
 type processor struct{ accelerator, model, kernelOptions string }
 
+// Under QEMU 7.2's emulation CMPXCHG16B can leave garbage in the flags, and Linux 6.12 then panics in its allocator.
+const noCX16 = ",cx16=off"
+
 var (
 	native = processor{"kvm", "host", ""}
 	// The kernel is told that its counter runs at 7.5 GHz, two or three times the
 	// truth, so its clock is slow like all else, and Kubernetes' timeouts are met.
-	emulated = processor{"tcg", "max,la57=off", "tsc=reliable tsc_early_khz=7500000"}
+	emulated = processor{"tcg", "max,la57=off" + noCX16, "tsc=reliable tsc_early_khz=7500000"}
 )
 
 // bestProcessor uses KVM where that is usable. Some virtual machines have a
