@@ -115,8 +115,16 @@ func (c *cluster) runStages(t *testing.T, all []stage) {
 		c.restore(t, *from)
 	}
 	for _, s := range chosen {
-		if !t.Run(s.name, func(t *testing.T) { s.run(c, t) }) {
+		// A stage that reports an error but reaches its end leaves a cluster fit for the next.
+		gaveUp := true
+		passed := t.Run(s.name, func(t *testing.T) {
+			s.run(c, t)
+			gaveUp = false
+		})
+		if !passed {
 			c.showLogs()
+		}
+		if !passed && gaveUp {
 			if *keep {
 				c.save(t, "Failed")
 			}
@@ -209,14 +217,24 @@ func (c *cluster) showLogs() {
 	}
 }
 
-// eventually asks seldom, since each question takes the guests' time.
 func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	if !within(t, patience, what, holds) {
+		t.FailNow()
+	}
+}
+
+// within reports an error, and returns false, unless the condition comes to hold in time.
+// It asks seldom, since each question takes the guests' time.
+func within(t *testing.T, limit time.Duration, what string, holds func() bool) bool {
 	t.Helper()
 	start := time.Now()
 	for ; !holds(); time.Sleep(3 * time.Second) {
-		if time.Since(start) > patience {
-			t.Fatalf("gave up waiting until %s", what)
+		if time.Since(start) > limit {
+			t.Errorf("gave up waiting until %s", what)
+			return false
 		}
 	}
 	t.Logf("%s, after %s", what, time.Since(start).Round(time.Second))
+	return true
 }
