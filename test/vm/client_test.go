@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -43,6 +44,7 @@ type client struct {
 	second        time.Duration
 	written, seen atomic.Int64
 	watches       atomic.Int64
+	watchConn     atomic.Pointer[net.Conn]
 	// mayFail is set while no node could serve.
 	mayFail atomic.Bool
 
@@ -60,6 +62,13 @@ func withClient(stage func(*cluster, *testing.T)) func(*cluster, *testing.T) {
 		c.client = cl
 		writer, watcher := c.apiClient(t), c.apiClient(t)
 		writer.Timeout = 10 * c.second
+		watcher.Transport.(*http.Transport).DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := c.lan.dial(ctx, network, address)
+			if err == nil {
+				cl.watchConn.Store(&conn)
+			}
+			return conn, err
+		}
 
 		var running sync.WaitGroup
 		running.Go(func() { cl.keepWriting(t.Context(), t, writer) })
@@ -79,7 +88,20 @@ func withClient(stage func(*cluster, *testing.T)) func(*cluster, *testing.T) {
 func (cl *client) awaitWatchedWrite(t *testing.T) {
 	t.Helper()
 	start := time.Now().UnixMilli()
-	eventually(t, "the watch has shown a new write", func() bool { return min(cl.written.Load(), cl.seen.Load()) >= start })
+	shown := func() bool { return cl.seen.Load() >= start }
+	eventually(t, "the client has written", func() bool { return cl.written.Load() >= start })
+	// A watch that was left hanging is an error, but need not cost the later stages.
+	if !within(t, 60*cl.second, "the watch has shown a new write", shown) {
+		cl.dropWatch()
+		eventually(t, "a new watch has shown the write", shown)
+	}
+}
+
+// dropWatch closes the watch's connection, as a real client does when its pings go unanswered.
+func (cl *client) dropWatch() {
+	if conn := cl.watchConn.Load(); conn != nil {
+		_ = (*conn).Close()
+	}
 }
 
 func (cl *client) keepWriting(ctx context.Context, t *testing.T, api *http.Client) {
@@ -169,7 +191,7 @@ func (cl *client) watch(ctx context.Context, api *http.Client, version *string) 
 }
 
 // apiClient is the cluster's administrator. It sends no HTTP/2 pings or TCP
-// keepalives, so its watch notices a dead holder only if cpvip resets the connection.
+// keepalives, so its watch notices a dead node only if cpvip resets the connection.
 func (c *cluster) apiClient(t *testing.T) *http.Client {
 	field := func(path string) []byte {
 		value, err := base64.StdEncoding.DecodeString(c.kubectl(t, "config", "view", "--raw", "-o", "jsonpath={"+path+"}"))

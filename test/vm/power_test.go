@@ -57,6 +57,8 @@ func (c *cluster) cutPower(t *testing.T) {
 	for _, n := range nodes {
 		n.powerOff(t)
 	}
+	// No node is left that knows of the watch, and could reset it.
+	c.client.dropWatch()
 
 	c.boot(t, now.Add(time.Minute), nodes...)
 	for _, n := range c.controlPlane() {
