@@ -27,6 +27,7 @@ func TestCluster(t *testing.T) {
 		{"Init", (*cluster).kubeadmInit},
 		{"JoinSecondAndWorker", withClient((*cluster).joinSecondAndWorker)},
 		{"JoinThird", withClient((*cluster).joinThird)},
+		{"DirectForwarding", (*cluster).forwardDirectly},
 		{"LoseHolder", withClient((*cluster).loseHolder)},
 		{"BootOldHolder", withClient((*cluster).bootOldHolder)},
 		{"UpgradeFirst", withClient((*cluster).upgradeFirst)},
@@ -48,6 +49,9 @@ func (c *cluster) install(t *testing.T) {
 	c.boot(t, time.Now(), c.cp1, c.cp2)
 	prepare(t, oldKubernetes, c.cp1, c.cp2)
 	config := c.cp1.sh(t, "dpkg -i /payload/cpvip.deb >/dev/null; cpvip init --vip "+vip+" --peers 192.0.2.11,192.0.2.12,192.0.2.13")
+	if direct {
+		config += directService
+	}
 	wait := c.cp2.background(t, installStaticPod(config))
 	c.cp1.sh(t, installConfig(config)+"systemctl enable --now cpvip; cpvip wait --for vip")
 	wait()
@@ -148,7 +152,9 @@ func (c *cluster) awaitHealthy(t *testing.T) {
 			`{.status.addresses[?(@.type=="InternalIP")].address} {`+readyCondition+`.status}{"\n"}{end}`)
 		return nodes == strings.Join(want, "\n")
 	})
-	c.holder(t)
+	if holder := c.holder(t); direct {
+		c.awaitDirect(t, holder)
+	}
 }
 
 // holder asks the kernels, not cpvip, which one guest has the VIP.

@@ -179,10 +179,14 @@ func (n *node) background(t *testing.T, script string) (wait func() string) {
 // status is empty while no daemon answers. It is read by HTTP, which spares the
 // emulator starting a program.
 func (n *node) status() (s status.Status) {
+	n.readStatus(&s)
+	return s
+}
+
+func (n *node) readStatus(into any) {
 	client := http.Client{Transport: &http.Transport{DialContext: n.cluster.lan.dial, DisableKeepAlives: true}, Timeout: time.Minute}
 	if response, err := client.Get("http://" + n.address() + ":7641/status"); err == nil {
 		defer response.Body.Close()
-		_ = json.NewDecoder(response.Body).Decode(&s)
+		_ = json.NewDecoder(response.Body).Decode(into)
 	}
-	return s
 }
