@@ -17,6 +17,7 @@ func (d *daemon) newForwarder(cfg *config.Config) *forwarding.Forwarder {
 	return forwarding.New(forwarding.Options{
 		Balancer: d.balancer, Services: d.services, Events: d.eventLog, Logger: d.log.Logger,
 		Closed: d.connectionLog.add, Unlogged: d.connectionLog.drop,
+		HasPrivatePort: func() bool { return d.failover.Steering() == config.SteeringNFTables },
 		Ask: func(ctx context.Context, member netip.Addr, request forwarding.Request) (*forwarding.Report, error) {
 			reply, err := d.ask(ctx, member, peerRequest{Forwarding: &request})
 			return reply.Forwarding, err

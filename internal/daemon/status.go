@@ -27,6 +27,7 @@ func (d *daemon) LocalStatus() status.Status {
 	s.Counters.LogLinesDropped = d.log.droppedTotal.Load()
 	if d.failover != nil {
 		d.failover.Describe(&s)
+		s.ClientsToWake += d.forwarder.ClientsToWake()
 	}
 	d.describeServing(&s)
 	if cfg.refusal != nil {

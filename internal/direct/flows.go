@@ -163,11 +163,8 @@ func (k *Kernel) remove(key bpfFlowKey, c Connection, reason string) bool {
 }
 
 // Sweep removes the flows whose sockets have gone unseen, and returns those whose clients may still
-// wait. It also notices if the NAT table was flushed. Call it every few seconds.
+// wait. Call it every few seconds.
 func (k *Kernel) Sweep() (lost []Connection, err error) {
-	k.mu.Lock()
-	k.nat.notice()
-	k.mu.Unlock()
 	entries, err := k.entries()
 	quietSince := after(-quietTime)
 	if entries = slices.DeleteFunc(entries, func(e entry) bool { return e.Heard > quietSince }); len(entries) == 0 {

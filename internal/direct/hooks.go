@@ -3,7 +3,6 @@ package direct
 import (
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"unsafe"
 
@@ -17,21 +16,31 @@ var directions = [...]ebpf.AttachType{ebpf.AttachTCXIngress, ebpf.AttachTCXEgres
 
 // hooks attaches the programs without a link. So they outlive the process, and need no BPF file system for that.
 type hooks struct {
-	programs   []*ebpf.Program
-	ids        []ebpf.ProgramID
+	programs [len(directions)]*ebpf.Program
+	// label has no index.
+	label      label
 	interfaces []int
+	// leftovers are those of earlier processes.
+	leftovers []label
 }
 
-func (h *hooks) load(programs ...*ebpf.Program) error {
-	for _, program := range programs {
+func (h *hooks) load(port uint16, ingress, egress *ebpf.Program) (err error) {
+	h.programs, h.label.port = [...]*ebpf.Program{ingress, egress}, port
+	for i, program := range h.programs {
 		info, err := program.Info()
 		if err != nil {
 			return err
 		}
-		id, _ := info.ID() // every kernel with tcx has one
-		h.programs, h.ids = append(h.programs, program), append(h.ids, id)
+		h.label.programs[i], _ = info.ID() // every kernel with tcx has one
 	}
-	return nil
+	h.leftovers, err = findLabels(port)
+	return err
+}
+
+func (h *hooks) labelOf(index int) label {
+	l := h.label
+	l.index = index
+	return l
 }
 
 // attach makes them the first programs of exactly these interfaces, since a CNI's program may end the chain.
@@ -40,23 +49,27 @@ func (h *hooks) attach(interfaces []int) (err error) {
 		if slices.Contains(interfaces, index) {
 			return false
 		}
-		_, failed := detach(index, h.ids)
-		err = errors.Join(err, failed)
+		err = errors.Join(err, h.labelOf(index).remove())
 		return true
 	})
 	for _, index := range interfaces {
 		if slices.Contains(h.interfaces, index) {
 			continue
 		}
-		// Egress first: a flow must not be accepted before its answer is watched.
-		for i, program := range slices.Backward(h.programs) {
-			failed := link.RawAttachProgram(link.RawAttachProgramOptions{Target: index, Program: program, Attach: directions[i], Anchor: link.Head()})
-			if failed != nil && !errors.Is(failed, unix.ENODEV) {
-				_, _ = detach(index, h.ids)
-				return fmt.Errorf("attach the BPF program: %w", failed)
-			}
+		if failed := h.attachTo(index); failed != nil && !errors.Is(failed, unix.ENODEV) {
+			_ = h.labelOf(index).remove()
+			return fmt.Errorf("attach the BPF program: %w", failed)
 		}
 		h.interfaces = append(h.interfaces, index)
+	}
+	return err
+}
+
+func (h *hooks) attachTo(index int) error {
+	err := h.labelOf(index).add()
+	// Egress first: a flow must not be accepted before its answer is watched.
+	for i := len(h.programs) - 1; i >= 0 && err == nil; i-- {
+		err = link.RawAttachProgram(link.RawAttachProgramOptions{Target: index, Program: h.programs[i], Attach: directions[i], Anchor: link.Head()})
 	}
 	return err
 }
@@ -65,60 +78,31 @@ func attached(index int, direction ebpf.AttachType) (*link.QueryResult, error) {
 	return link.QueryPrograms(link.QueryOptions{Target: index, Attach: direction})
 }
 
-// eachAttached calls visit for those of some programs that are attached to an interface.
-func eachAttached(index int, ids []ebpf.ProgramID, visit func(ebpf.AttachType, *link.QueryResult, int) error) (err error) {
-	for _, direction := range directions {
-		for _, id := range ids {
-			chain, failed := attached(index, direction)
-			if failed != nil {
-				return err // the interface has gone, or the kernel has no tcx
-			}
-			if i := slices.IndexFunc(chain.Programs, func(p link.AttachedProgram) bool { return p.ID == id }); i >= 0 {
-				err = errors.Join(err, visit(direction, chain, i))
-			}
-		}
-	}
-	return err
-}
-
-// stillAttached returns those of some programs that are attached anywhere.
-func stillAttached(ids []ebpf.ProgramID) (found []ebpf.ProgramID, err error) {
-	interfaces, err := net.Interfaces()
-	for _, iface := range interfaces {
-		_ = eachAttached(iface.Index, ids, func(_ ebpf.AttachType, chain *link.QueryResult, i int) error {
-			found = append(found, chain.Programs[i].ID)
-			return nil
-		})
-	}
-	slices.Sort(found)
-	return slices.Compact(found), err
-}
-
-func detachEverywhere(ids []ebpf.ProgramID) (found bool, err error) {
-	interfaces, err := net.Interfaces()
-	for _, iface := range interfaces {
-		here, failed := detach(iface.Index, ids)
-		found, err = found || here, errors.Join(err, failed)
-	}
-	return found, err
-}
-
 // detach names each program by its place in the chain. Opening another process's program
 // would need CAP_SYS_ADMIN, and the library detaches only one that is open.
-func detach(index int, ids []ebpf.ProgramID) (found bool, err error) {
-	err = eachAttached(index, ids, func(direction ebpf.AttachType, chain *link.QueryResult, i int) error {
-		found = true
+func detach(index int, programs [len(directions)]ebpf.ProgramID) error {
+	for i, direction := range directions {
+		chain, err := attached(index, direction)
+		if err != nil {
+			if errors.Is(err, unix.ENODEV) {
+				return nil
+			}
+			return fmt.Errorf("list the BPF programs: %w", err)
+		}
+		place := slices.IndexFunc(chain.Programs, func(p link.AttachedProgram) bool { return p.ID == programs[i] })
+		if place < 0 {
+			continue
+		}
 		attributes := struct {
 			target, program, direction, flags, _, relative uint32
 			revision                                       uint64
 		}{target: uint32(index), direction: uint32(direction), flags: unix.BPF_F_BEFORE, revision: chain.Revision}
-		if i > 0 {
-			attributes.flags, attributes.relative = unix.BPF_F_AFTER|unix.BPF_F_ID, uint32(chain.Programs[i-1].ID)
+		if place > 0 {
+			attributes.flags, attributes.relative = unix.BPF_F_AFTER|unix.BPF_F_ID, uint32(chain.Programs[place-1].ID)
 		}
 		if _, _, errno := unix.Syscall(unix.SYS_BPF, unix.BPF_PROG_DETACH, uintptr(unsafe.Pointer(&attributes)), unsafe.Sizeof(attributes)); errno != 0 {
 			return fmt.Errorf("detach the BPF program: %w", errno)
 		}
-		return nil
-	})
-	return found, err
+	}
+	return nil
 }

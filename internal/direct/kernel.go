@@ -80,7 +80,7 @@ func Open(privatePort uint16, inherited []Flow) (*Kernel, error) {
 	if err := loadBpfObjects(&k.objects, nil); err != nil {
 		return nil, explain(err)
 	}
-	err := k.hooks.load(k.objects.CpvipIngress, k.objects.CpvipEgress)
+	err := k.hooks.load(privatePort, k.objects.CpvipIngress, k.objects.CpvipEgress)
 	if err == nil {
 		err = k.listen()
 	}
@@ -118,7 +118,7 @@ func (k *Kernel) Close() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	defer k.release()
-	return errors.Join(k.hooks.attach(nil), k.nat.close())
+	return errors.Join(k.hooks.attach(nil), removeAll(k.hooks.leftovers), k.nat.close())
 }
 
 // Suspend is Close, but leaves the programs working until the next Kernel replaces them.

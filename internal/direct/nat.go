@@ -8,10 +8,8 @@ import (
 	"net/netip"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/cilium/ebpf"
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 
@@ -21,20 +19,16 @@ import (
 // nat gives the packets that the program has accepted to the node's own servers. The kernel translates a flow
 // only while some NAT chain exists, so there are two tables with the same rules: an owned one, which
 // "nft flush ruleset" spares, and a lasting one, which outlives the process.
-//
-// The lasting one also has an empty chain for each program. Its name is how the next process finds that program.
 type nat struct {
 	port           uint16
 	owned, lasting *nftable.Table
 	// rules has the server for each endpoint.
 	rules map[netip.AddrPort]netip.AddrPort
-	// leftovers are the programs of an earlier process.
-	leftovers []ebpf.ProgramID
 }
 
 func lastingName(port uint16) string { return nftable.Name(port) + "_direct" }
 
-func (n *nat) apply(endpoints []Endpoint, programs []ebpf.ProgramID) (err error) {
+func (n *nat) apply(endpoints []Endpoint) (err error) {
 	rules := map[netip.AddrPort]netip.AddrPort{}
 	for _, e := range endpoints {
 		if e.Server.IsValid() {
@@ -43,13 +37,9 @@ func (n *nat) apply(endpoints []Endpoint, programs []ebpf.ProgramID) (err error)
 	}
 	changed := !maps.Equal(rules, n.rules)
 	n.rules = rules
-	if n.owned == nil {
-		if n.leftovers, _, err = readRecord(n.port); err != nil {
-			return err
-		}
-	}
-	if err = n.write(&n.owned, true, changed, nil); err == nil {
-		err = n.write(&n.lasting, false, changed, slices.Concat(programs, n.leftovers))
+	n.forgetFlushed()
+	if err = n.write(&n.owned, true, changed); err == nil {
+		err = n.write(&n.lasting, false, changed)
 	}
 	if err != nil {
 		return fmt.Errorf("it needs nftables with NAT: %w", err)
@@ -58,7 +48,7 @@ func (n *nat) apply(endpoints []Endpoint, programs []ebpf.ProgramID) (err error)
 }
 
 // write leaves the table nil after a failure, since the library's connection is then unusable.
-func (n *nat) write(table **nftable.Table, owned, changed bool, programs []ebpf.ProgramID) (err error) {
+func (n *nat) write(table **nftable.Table, owned, changed bool) (err error) {
 	if *table == nil {
 		name := lastingName(n.port)
 		if owned {
@@ -80,9 +70,6 @@ func (n *nat) write(table **nftable.Table, owned, changed bool, programs []ebpf.
 	for endpoint, server := range n.rules {
 		t.Conn.AddRule(&nftables.Rule{Table: t.Table, Chain: chain, Exprs: slices.Concat(isAccepted(endpoint), nftable.DNAT(server))})
 	}
-	for _, id := range programs {
-		t.Conn.AddChain(&nftables.Chain{Table: t.Table, Name: fmt.Sprint(recordPrefix(), id)})
-	}
 	if err = t.Conn.Flush(); err != nil {
 		_ = t.Conn.CloseLasting()
 		*table = nil
@@ -100,8 +87,8 @@ func isAccepted(endpoint netip.AddrPort) []expr.Any {
 		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: ttlField, Len: 1}, nftable.Equals([]byte{0}))
 }
 
-// notice makes the next apply restore the lasting table, if it was flushed.
-func (n *nat) notice() {
+// forgetFlushed has the lasting table written again, if it was flushed.
+func (n *nat) forgetFlushed() {
 	if n.lasting == nil {
 		return
 	}
@@ -122,34 +109,6 @@ func (n *nat) suspend() {
 func (n *nat) close() error {
 	n.suspend()
 	return nftable.Remove(lastingName(n.port))
-}
-
-// recordPrefix has the boot's id, since a ruleset that was saved and restored names other programs by now.
-func recordPrefix() string {
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return fmt.Sprintf("program_%.8s_", boot)
-}
-
-// readRecord returns the programs that an earlier process has left attached, and whether its table is there.
-func readRecord(port uint16) (programs []ebpf.ProgramID, found bool, err error) {
-	chains, err := new(nftables.Conn).ListChainsOfTableFamily(nftables.TableFamilyINet)
-	if err != nil {
-		return nil, false, fmt.Errorf("it needs nftables with NAT: %w", err)
-	}
-	prefix := recordPrefix()
-	for _, chain := range chains {
-		if chain.Table.Name != lastingName(port) {
-			continue
-		}
-		found = true
-		if id, err := strconv.ParseUint(strings.TrimPrefix(chain.Name, prefix), 10, 32); err == nil {
-			programs = append(programs, ebpf.ProgramID(id))
-		}
-	}
-	if len(programs) > 0 {
-		programs, err = stillAttached(programs)
-	}
-	return programs, found, err
 }
 
 // OutlivesClose reports whether the flows to a VIP would go on without the tables of the daemon with a
@@ -177,11 +136,12 @@ func OutlivesClose(privatePort uint16, vip netip.Addr) bool {
 
 // Remove clears what a dead daemon has left, and reports whether there was anything. It resets the flows that cannot go on.
 func Remove(privatePort uint16, vips []netip.Addr) (found bool, err error) {
-	programs, found, err := readRecord(privatePort)
-	if !found {
-		return false, nil //nolint:nilerr // A kernel without nftables has no table.
+	labels, err := findLabels(privatePort)
+	// A kernel without nftables has no table.
+	_, noTable := new(nftables.Conn).ListTableOfFamily(lastingName(privatePort), nftables.TableFamilyINet)
+	if len(labels) == 0 && noTable != nil {
+		return false, err
 	}
 	doomed := slices.DeleteFunc(slices.Clone(vips), func(vip netip.Addr) bool { return OutlivesClose(privatePort, vip) })
-	_, detachErr := detachEverywhere(programs)
-	return true, errors.Join(err, detachErr, abortTranslated(doomed), nftable.Remove(lastingName(privatePort)))
+	return true, errors.Join(err, removeAll(labels), abortTranslated(doomed), nftable.Remove(lastingName(privatePort)))
 }

@@ -84,7 +84,7 @@ func (k *Kernel) Apply(s State) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	first := k.settings.AliveUntil == 0
-	if err := k.nat.apply(s.Endpoints, k.hooks.ids); err != nil {
+	if err := k.nat.apply(s.Endpoints); err != nil {
 		return err
 	}
 	candidates, err := k.tables.write(&k.objects.bpfMaps, s)
@@ -104,7 +104,7 @@ func (k *Kernel) Apply(s State) error {
 	if first {
 		err = k.adopt()
 	}
-	if len(k.nat.leftovers) > 0 {
+	if len(k.hooks.leftovers) > 0 {
 		return errors.Join(err, k.replaceLeftovers(s.Interfaces))
 	}
 	return errors.Join(err, k.writeSettings(), k.hooks.attach(s.Interfaces))
@@ -116,8 +116,8 @@ func (k *Kernel) replaceLeftovers(interfaces []int) error {
 	if err := errors.Join(k.writeSettings(), k.hooks.attach(interfaces)); err != nil {
 		return err
 	}
-	_, err := detachEverywhere(k.nat.leftovers)
-	k.nat.leftovers, k.settings.Pass = nil, passOn
+	err := removeAll(k.hooks.leftovers)
+	k.hooks.leftovers, k.settings.Pass = nil, passOn
 	return errors.Join(err, k.writeSettings(), k.adopt())
 }
 

@@ -174,6 +174,9 @@ func ipv4Setting(name, iface string) (value int) {
 	return value
 }
 
+// Links lists the host's interfaces.
+func Links() ([]netlink.Link, error) { return retryDump(netlink.LinkList) }
+
 // retryDump repeats a netlink dump that a change interrupted, as happens when pods start and stop.
 func retryDump[T any](list func() ([]T, error)) (items []T, err error) {
 	for range 10 {

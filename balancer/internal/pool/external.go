@@ -57,12 +57,12 @@ func (p *Pool) CountExternal(tallies map[netip.AddrPort]Tally) (first bool) {
 			continue
 		}
 		b.Drops.Add(t.Drops)
-		// A client that it has not dropped yet may still be, so only one that has stayed or was answered ends a run.
-		if t.Drops > 0 && t.Opened <= t.Drops+uint64(max(change, 0)) {
+		// A client that is still there may yet be dropped, so only one that was answered or has left ends a run.
+		if t.Opened > t.Drops && (t.Received > 0 || t.Opened > t.Drops+uint64(max(change, 0))) {
+			b.Served()
+		} else if t.Drops > 0 {
 			b.dropsInARow.Add(int64(t.Drops))
 			b.drops.several = true
-		} else if t.Opened > 0 && (t.Received > 0 || change <= 0) {
-			b.Served()
 		}
 	}
 	return first

@@ -81,7 +81,7 @@ func (f *Failover) Attach(b *balancer.Balancer, forwarder *forwarding.Forwarder,
 		Name: f.options.NodeName, Version: status.Version, VIPs: cfg.VIPs, Port: cfg.GossipPort,
 		Seat: f.seat.forCluster(), Logger: f.options.Logger, Answer: answer, Settings: settings(cfg, f.secrets),
 		HostDied:      f.options.HostDied,
-		ClientAnswers: func(ctx context.Context) bool { return b.ClientAnswers(ctx, f.isFromLAN) },
+		ClientAnswers: f.clientAnswers,
 	}
 	if state := f.options.Saved.Cluster; state != nil {
 		f.Cluster, err = cluster.Resume(options, state)

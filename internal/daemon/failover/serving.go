@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -32,6 +33,14 @@ func (f *Failover) isFromLAN(arrival balancer.Arrival) bool {
 	return places != nil && f.seat.isVIP(arrival.Destination) && !f.seat.isVIP(arrival.Client) &&
 		slices.ContainsFunc(*places, func(p vip.Place) bool { return slices.Contains(p.Inbound, arrival.Interface) }) &&
 		!slices.ContainsFunc(*places, func(p vip.Place) bool { return p.Address == arrival.Client.Addr() })
+}
+
+// clientAnswers asks the relayed and the direct clients at once.
+func (f *Failover) clientAnswers(ctx context.Context) bool {
+	direct := make(chan bool)
+	go func() { direct <- f.seat.forwarder.ClientAnswers(ctx) }()
+	relayed := f.seat.balancer.ClientAnswers(ctx, f.isFromLAN)
+	return <-direct || relayed
 }
 
 // noteArrival passes a new connection to the election, and reports whether the balancer may skip the next few.

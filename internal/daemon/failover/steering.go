@@ -40,3 +40,6 @@ func (f *Failover) openSteering() (err error) {
 	}
 	return failures
 }
+
+// Steering returns the method that Attach has chosen.
+func (f *Failover) Steering() config.Steering { return f.steering }

@@ -1,10 +1,12 @@
 package forwarding
 
 import (
+	"context"
 	"net/netip"
 	"slices"
 
 	"github.com/cpvip/cpvip/balancer"
+	"github.com/cpvip/cpvip/internal/direct"
 )
 
 // tallies are by service, and then by backend.
@@ -58,6 +60,14 @@ func (p *peer) uncounted(e Endpoint) balancer.Tally {
 		Open: now.Open, Opened: now.Opened - last.Opened, Drops: now.Drops - last.Drops,
 		Sent: now.Sent - last.Sent, Received: now.Received - last.Received, Heard: now.Heard - last.Heard,
 	}
+}
+
+// ClientAnswers reports whether a client of this node's own servers answers a keepalive before ctx ends.
+func (f *Forwarder) ClientAnswers(ctx context.Context) (answered bool) {
+	if kernel := f.kernel.Load(); kernel != nil {
+		answered, _ = kernel.ClientsAnswer(ctx, func(direct.Connection) bool { return true })
+	}
+	return answered
 }
 
 // ClientCounts is for cluster.Seat. The generation is that of LocalClients.

@@ -24,6 +24,8 @@ const (
 	bytesPause = 400 * time.Millisecond
 	// retryPause follows a report that was not answered.
 	retryPause = 500 * time.Millisecond
+	// contestTime is how long two holders may take to settle.
+	contestTime = time.Second
 	// leaveTimeout is how long a stopping daemon tries to say so.
 	leaveTimeout = 300 * time.Millisecond
 )
@@ -136,7 +138,7 @@ func (f *Forwarder) Answer(request Request) *Report {
 	}
 	f.locked(func() {
 		p = f.peerAt(request.Report.From)
-		isNews, evicts = f.receive(p, request.Report), f.outbox.allows(request.Evict)
+		isNews, evicts = f.receive(p, request.Report), f.hasFollowed(p) && f.outbox.allows(request.Evict)
 	})
 	if evicts {
 		f.resetQuietest(*request.Evict)
@@ -148,6 +150,11 @@ func (f *Forwarder) Answer(request Request) *Report {
 	defer f.mu.Unlock()
 	reply := f.report(p)
 	return &reply
+}
+
+// hasFollowed is false for a node that was cut off and took the VIP. All backends were silent to it.
+func (f *Forwarder) hasFollowed(p *peer) bool {
+	return !f.holding && p.address == f.view.cluster.Holder.Address && p.address == f.lastHolder && time.Since(f.followedSince) > contestTime
 }
 
 func (o *outbox) allows(e *Eviction) bool {

@@ -39,6 +39,8 @@ type Options struct {
 	// Closed gets each flow that has ended, while the config has them logged. Unlogged counts those that were lost.
 	Closed   func(balancer.Closed)
 	Unlogged func(count uint64)
+	// HasPrivatePort reports whether steering takes the relay's clients to another port than the one they asked for.
+	HasPrivatePort func() bool
 }
 
 // Forwarder is safe for concurrent use. It does nothing until Attach.

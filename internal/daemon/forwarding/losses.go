@@ -118,6 +118,16 @@ func (f *Forwarder) followHolder() {
 	}
 }
 
+// ClientsToWake counts, on a standby, the flows to the holder's own servers. They would end with that node.
+func (f *Forwarder) ClientsToWake() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if holder := f.peers[f.view.cluster.Holder.Address]; holder != nil && !f.holding {
+		return len(unpack(&holder.list))
+	}
+	return 0
+}
+
 // PrepareToWake lets the answers of clients reach this host, and returns the clients that may be woken. One
 // that has connected again from the same port is safe: a node that is known to answer is asked first.
 func (f *Forwarder) PrepareToWake(clients []cluster.Connection) []cluster.Connection {

@@ -84,7 +84,7 @@ func (f *Forwarder) planChoice(service config.Service, share balancer.Share, c *
 		}
 	}
 	wasKnown := c.known
-	f.readUsage(choiceKey{service.Name, share.Address}, c)
+	f.readUsage(choiceKey{service.Name, share.Address}, c, owner == f.self)
 	if !wasKnown || len(planned.Direct) == 0 || c.seq != owner.report.Seq {
 		c.offset = int32(open) - c.usage.Load
 	}
@@ -95,7 +95,7 @@ func (f *Forwarder) planChoice(service config.Service, share balancer.Share, c *
 	return planned
 }
 
-func (f *Forwarder) readUsage(key choiceKey, c *choice) {
+func (f *Forwarder) readUsage(key choiceKey, c *choice, isOwn bool) {
 	before, wasKnown := c.usage, c.known
 	if c.usage, c.known = f.kernel.Load().Usage(key.service, key.backend); !wasKnown || !c.known {
 		return
@@ -106,9 +106,13 @@ func (f *Forwarder) readUsage(key choiceKey, c *choice) {
 	}
 	if c.usage.Handshakes != before.Handshakes {
 		c.misses, f.connected = 0, time.Now()
-		// It shows that this node is on the LAN. It does not show that the relay can be reached, so it names no service.
 		f.served.Add(1)
-		f.cluster.Arrived(cluster.Arrival{From: c.usage.Latest.Client.Addr()})
+		arrival := cluster.Arrival{From: c.usage.Latest.Client.Addr()}
+		// Any client shows that this node is on the LAN. Only one that passed its firewall, on the relay's port, speaks for the service.
+		if to := c.usage.Latest.Destination; isOwn && to.Port() == key.backend.Port() && !f.options.HasPrivatePort() {
+			arrival.Service, arrival.VIP = key.service, to.Addr()
+		}
+		f.cluster.Arrived(arrival)
 	}
 }
 
