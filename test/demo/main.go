@@ -1,5 +1,5 @@
 // Command demo runs three nodes of cpvip in the lab, breaks them in three ways, and
-// prints what a client noticed.
+// prints what a client noticed. With enough privileges, it then shows direct forwarding.
 package main
 
 import (
@@ -28,9 +28,11 @@ const (
 func main() {
 	rig.Enter()
 	go exitOnInterrupt()
-	if err := lab.Run(demo); err != nil {
-		fmt.Fprintln(os.Stderr, "The demo failed:", err)
-		os.Exit(1)
+	for _, part := range []func(lab.TB){demo, forwardDirectly} {
+		if err := lab.Run(part); err != nil {
+			fmt.Fprintln(os.Stderr, "The demo failed:", err)
+			os.Exit(1)
+		}
 	}
 	fmt.Println("\nDone. The lab ends with this process, and leaves nothing behind.")
 }
