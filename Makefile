@@ -12,15 +12,18 @@ RACE ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 PARALLEL ?= 6
 GO_TEST_FLAGS = -count=1 -parallel $(PARALLEL) $(TESTFLAGS)
 # With the race detector these take minutes more. test/e2e runs the same daemon under it.
-UNRACED := test/e2e/holder test/layouts cluster/internal/simulator
+UNRACED := test/e2e/holder test/e2e/unrelayed test/layouts cluster/internal/simulator
 QUIET_TEST := PacketLossAloneMovesNothing
 QUIET_TIME ?= 1h
 
-.PHONY: build demo test test-raced test-unraced test-programs test-kube soak soak-quiet vet lint clean
+.PHONY: build generate demo test test-raced test-unraced test-direct test-programs test-kube soak soak-quiet vet lint clean
 .PHONY: bench bench-relay bench-failover bench-faults bench-kube bench-saturation
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/cpvip ./cmd/cpvip
+
+generate:
+	$(GO) generate ./internal/direct
 
 demo:
 	@$(GO) run ./test/demo
@@ -34,6 +37,9 @@ test-raced:
 
 test-unraced:
 	CGO_ENABLED=0 $(GO) test $(GO_TEST_FLAGS) $(UNRACED:%=./%)
+
+test-direct:
+	CPVIP_TEST_FORWARDING=direct CGO_ENABLED=0 $(GO) test -p 1 $(GO_TEST_FLAGS) ./test/e2e ./test/e2e/holder ./test/layouts
 
 test-programs:
 	GO=$(GO) test/run-tagged programs $(GO_TEST_FLAGS)
@@ -58,8 +64,8 @@ bench-failover:
 	$(GO) run ./test/bench/outage $(BENCHFLAGS)
 
 bench-faults:
-	$(GO) test -p 1 -timeout 1h -run '^$$' -bench 'LostBackend|UnnoticedLoss|UnreadyBackend|Heal|Restore|Evidence|MostVIPs' \
-		-benchtime 5x ./test/e2e ./test/e2e/holder
+	$(GO) test -p 1 -timeout 1h -run '^$$' -bench 'LostBackend|UnnoticedLoss|UnreadyBackend|Heal|Restore|Evidence|MostVIPs|DirectStall|LocalServer' \
+		-benchtime 5x ./test/e2e ./test/e2e/holder ./test/e2e/unrelayed
 
 bench-saturation:
 	$(GO) run ./test/bench/outage -saturate 10m

@@ -115,9 +115,29 @@ var wrongFiles = []struct {
 	{"-- {port: 6443, check: {certFile: c}}", 5, "go together", "set both"},
 	{"-- {port: 6443, check: {caFile: ~/ca}}", 5, "not expanded", "whole path"},
 	{"-- {port: 1-2, check: tcp}", 5, "no one port", "check's port"},
+	{"-- {port: 1, forwarding: dierct}", 5, "unknown value", `did you mean "direct"`},
+	{"-- {port: 1, forwarding: direct, proxyProtocol: v2}", 5, "no PROXY header", "remove this key, or remove forwarding"},
+	{"-- {port: 1, forwarding: direct, idleTimeout: 1m}", 5, "cannot close it", "in the server"},
+	{"-- {port: 1, forwarding: local, maxConnections: 9}", 5, "cannot refuse them", "in the server"},
+	{"-- {port: 1, forwarding: direct, follow: [a]}", 5, "own nodes", "remove this key"},
+	{"-- {port: 1, forwarding: direct, address: 127.0.0.1}", 5, "VIPs only", "only VIPs"},
+	{"-- {port: 1-2, forwarding: direct}", 5, "cannot be a range", "a service for each"},
+	{"-" + directServices(MaxDirectPorts+1), 5 + MaxDirectPorts, "at most 64", "fewer"},
+	{"-- {port: 1, forwarding: local, backends: [a]}", 5, "holder's own server", "remove this key"},
+	{"-- {port: 1, forwarding: local, backendPort: 2}", 5, "port that they ask for", "the service's port"},
+	{"-- {port: 1, forwarding: local, balance: source}", 5, "nothing is balanced", "remove this key"},
+	{"-- {port: 1, forwarding: local, rebalance: true}", 5, "nothing is balanced", "remove this key"},
+	{"services:\n- {port: 1, backends: [a], forwarding: direct}", 2, "needs a vip", "add a vip"},
 	{"services:\n- port: 1", 2, "no backends", "peers"},
 	{"services:\n- {port: 1, backends: [localhost]}", 2, "service itself", "another address"},
 	{"peers: [192.0.2.1]\nservices:\n- {port: 1, address: 192.0.2.1}", 3, "service itself", "another address"},
+}
+
+func directServices(count int) (text string) {
+	for port := range count {
+		text += fmt.Sprintf("- {port: %d, forwarding: direct}\n", 1+port)
+	}
+	return text
 }
 
 func expand(text string) string {

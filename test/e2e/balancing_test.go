@@ -25,12 +25,7 @@ func loneBalancer(t lab.TB, keys string) (*rig.Cluster, *rig.Node) {
 	return c, startLoneBalancer(c)
 }
 
-func apiService(keys string) string {
-	if rig.Direct {
-		keys += ", forwarding: direct"
-	}
-	return "services: [{name: api, port: 6443, " + keys + "}]"
-}
+func apiService(keys string) string { return "services: [{name: api, port: 6443, " + keys + "}]" }
 
 // startLoneBalancer returns once every backend's first check is in.
 func startLoneBalancer(c *rig.Cluster) *rig.Node {

@@ -42,6 +42,7 @@ func awaitLogged(t *testing.T, node *rig.Node, client net.Conn) (logged listedCo
 }
 
 func TestARequestCanBeTracedToItsClient(t *testing.T) {
+	rig.NeedsRelay(t, "a direct client is logged on its backend's node")
 	t.Parallel()
 	const services = "services: [{name: api, port: 6443}, {name: who, port: 7000}]\n"
 	c := rig.New(t, rig.Options{Extra: services + "log: {level: error, connections: true}"})

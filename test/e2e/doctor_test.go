@@ -199,6 +199,7 @@ func TestDoctorFindsRivalsAndACarelessKubeletOnItsOwnNodeOnly(t *testing.T) {
 }
 
 func TestDoctorFindsMissingPrivileges(t *testing.T) {
+	rig.NeedsRelay(t, "it runs without BPF")
 	t.Parallel()
 	c := rig.New(t, rig.Options{Nodes: 1, Extra: "steering: bpf"})
 	node := c.Nodes[0]

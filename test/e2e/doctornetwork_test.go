@@ -77,6 +77,7 @@ func TestDoctorTellsWhatIsWrongWithEachPeer(t *testing.T) {
 }
 
 func TestDoctorFindsAVIPThatIsHeldAndUnreachable(t *testing.T) {
+	rig.NeedsRelay(t, "doctor would also report the fallback")
 	t.Parallel()
 	c := rig.Start(t, rig.Options{Nodes: 2})
 	// As port security does, this spares the nodes' own addresses.

@@ -60,6 +60,7 @@ func TestDrainOfTheHolderMovesTheVIP(t *testing.T) {
 }
 
 func TestDrainOfTheHolderWarnsAndWaitsForRequestsOnAnyBackend(t *testing.T) {
+	rig.NeedsRelay(t, "direct clients outlive the move")
 	t.Parallel()
 	c := rig.Start(t, rig.Options{})
 	holder := c.AwaitHolder()

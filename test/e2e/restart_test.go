@@ -125,7 +125,7 @@ func TestRestartedHolderIsStillReplacedWhenItDies(t *testing.T) {
 	standby := c.Others(holder)[0]
 	restartInPlace(t, standby)
 	restartInPlace(t, holder)
-	watch := c.OpenWatch(c.Client, c.Endpoint())
+	watch := c.OpenDoomedWatch(holder, c.Client)
 	standby.AwaitStatus("it knows of the client", func(s status.Status) bool { return s.ClientsToWake == 1 })
 	restartInPlace(t, standby)
 

@@ -30,6 +30,10 @@ type Options struct {
 	Flags []string
 	// Names are added to each apiserver's certificate, which has cpvip's VIP anyway.
 	Names []string
+	// Config is added to cpvip's.
+	Config string
+	// Files are written on each node, by their paths.
+	Files map[string]string
 }
 
 // ControlPlane is three nodes, each with cpvip and a kube-apiserver, and an etcd.
@@ -49,7 +53,7 @@ type ControlPlane struct {
 func Start(t lab.TB, options Options) *ControlPlane {
 	t.Helper()
 	p := &ControlPlane{
-		Cluster:    rig.New(t, rig.Options{NoAPIServers: true, NoCAFile: true}),
+		Cluster:    rig.New(t, rig.Options{NoAPIServers: true, NoCAFile: true, Extra: options.Config}),
 		APIServers: map[*rig.Node]*lab.Process{},
 		t:          t, options: options,
 	}
@@ -60,6 +64,9 @@ func Start(t lab.TB, options Options) *ControlPlane {
 	p.Start()
 	p.makeCertificates()
 	for _, node := range p.Nodes {
+		for path, content := range options.Files {
+			node.WriteFile(path, content)
+		}
 		p.LaunchAPIServer(node)
 	}
 	for _, node := range p.Nodes {

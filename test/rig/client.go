@@ -147,6 +147,15 @@ func (c *Cluster) OpenWatchOn(backend *Node, from *lab.Host) *Watch {
 	return nil
 }
 
+// OpenDoomedWatch opens a watch through the VIP that ends when the holder dies.
+func (c *Cluster) OpenDoomedWatch(holder *Node, from *lab.Host) *Watch {
+	c.t.Helper()
+	if Direct {
+		return c.OpenWatchOn(holder, from)
+	}
+	return c.OpenWatch(from, c.Endpoint())
+}
+
 // Open reports whether the client still believes in its connection.
 func (w *Watch) Open() bool { return w.EndedAt().IsZero() }
 

@@ -100,9 +100,6 @@ func New(t lab.TB, options Options) *Cluster {
 	if options.Extra != "" {
 		c.Config += options.Extra + "\n"
 	}
-	if Direct && strings.Contains(c.Config, "vip:") && !strings.Contains(c.Config, "services:") {
-		c.Config += DirectService + "\n"
-	}
 	for i := range peers {
 		c.AddNode(fmt.Sprintf("cp%d", i+1), firstNode+i)
 	}
@@ -180,7 +177,7 @@ func (c *Cluster) awaitStarted() {
 	c.t.Helper()
 	c.AwaitSettled()
 	// Otherwise a test could pass by the relay.
-	if Direct && len(c.Nodes) > 1 && c.hasDefaultService() {
+	if Direct && len(c.Nodes) > 1 && c.hasDefaultService() && strings.Contains(c.Config, "vip:") {
 		c.AwaitDirect()
 	}
 }

@@ -3,7 +3,6 @@ package rig
 import (
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"regexp"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 	"github.com/cilium/ebpf/link"
 	"github.com/google/nftables"
 
+	"github.com/cpvip/cpvip/internal/netif"
 	"github.com/cpvip/cpvip/test/internal/stats"
 	"github.com/cpvip/cpvip/test/lab"
 )
@@ -86,11 +86,14 @@ func (n *Node) KernelFootprint() Footprint {
 	return found
 }
 
+// countTCXPrograms includes the alternative names that record them.
 func (n *Node) countTCXPrograms() (count int) {
 	n.t.Helper()
 	n.require(n.Do(func() error {
-		interfaces, err := net.Interfaces()
-		for _, iface := range interfaces {
+		links, err := netif.Links()
+		for _, l := range links {
+			iface := l.Attrs()
+			count += len(iface.AltNames)
 			for _, direction := range []ebpf.AttachType{ebpf.AttachTCXIngress, ebpf.AttachTCXEgress} {
 				// A kernel without tcx has none.
 				if attached, err := link.QueryPrograms(link.QueryOptions{Target: iface.Index, Attach: direction}); err == nil {

@@ -27,7 +27,7 @@ type Node struct {
 // WriteConfig replaces the node's config file.
 func (n *Node) WriteConfig(text string) {
 	n.t.Helper()
-	n.ConfigFile = n.WriteFile("/etc/cpvip/cpvip.yaml", text)
+	n.ConfigFile = n.WriteFile("/etc/cpvip/cpvip.yaml", withForwarding(text))
 }
 
 // InstallCA writes the cluster's CA certificate where kubeadm does.

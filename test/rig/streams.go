@@ -10,6 +10,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/cpvip/cpvip/test/lab"
@@ -101,6 +102,7 @@ type Streams struct {
 	ending  chan struct{}
 	running sync.WaitGroup
 	longest atomic.Int64
+	mayEnd  atomic.Bool
 }
 
 // OpenStreams connects from a host to an address that leads to [ServeStreams].
@@ -120,8 +122,10 @@ func OpenStreams(t lab.TB, from *lab.Host, address string, load Load) *Streams {
 			}
 			s.running.Go(func() {
 				defer c.Close()
-				if err := run(c.(*net.TCPConn)); err != nil {
-					t.Errorf("a stream that is %s: %v", name, err)
+				err := run(c.(*net.TCPConn))
+				wasReset := errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+				if err != nil && (!wasReset || !s.mayEnd.Load()) {
+					t.Errorf("a stream to %s that is %s: %v", address, name, err)
 				}
 			})
 		}
@@ -187,6 +191,9 @@ func (s *Streams) repeat(c net.Conn, pause time.Duration, step func() error) err
 
 // LongestStall returns the longest round trip of a chatty stream since the last call.
 func (s *Streams) LongestStall() time.Duration { return time.Duration(s.longest.Swap(0)) }
+
+// AllowResets accepts a stream that is reset from now on. One that hangs, or has a wrong byte, still fails the test.
+func (s *Streams) AllowResets() { s.mayEnd.Store(true) }
 
 // Finish checks that every stream still works, and closes them.
 func (s *Streams) Finish() {

@@ -71,6 +71,15 @@ func TestMillionConnectionsWithFlappingBackendsAndReloads(t *testing.T) {
 		time.Sleep(300 * time.Millisecond)
 	}
 
+	callWhile(t, c, disturb)
+	if s := node.Status(); s.Counters.SplicedBytes == 0 || s.Config.ReloadError != "" || s.Services[1].Port != fmt.Sprint(8000+reloads%1000) {
+		t.Errorf("bulk flows or reloads had no effect: %+v", s)
+	}
+}
+
+// callWhile makes all the connections while it repeats disturb, and fails the test if the first node leaks.
+func callWhile(t *testing.T, c *rig.Cluster, disturb func()) {
+	node := c.Nodes[0]
 	// The first tenth warms the daemon up; the others must end as it did.
 	const parts = 10
 	var usages []lab.Usage
@@ -81,17 +90,14 @@ func TestMillionConnectionsWithFlappingBackendsAndReloads(t *testing.T) {
 			disturb()
 		}
 		if t.Failed() {
-			return
+			t.FailNow()
 		}
 		node.AwaitStatus("no connection is left", func(s status.Status) bool { return s.Services[0].Connections == 0 })
 		time.Sleep(1500 * time.Millisecond) // for the pipes to be closed
 		usages = append(usages, node.Daemon.Usage())
-		t.Logf("%d connections, %d flaps, %d reloads: %+v", made.Load(), flaps, reloads, usages[part])
+		t.Logf("%d connections: %+v", made.Load(), usages[part])
 	}
 
-	if s := node.Status(); s.Counters.SplicedBytes == 0 || s.Config.ReloadError != "" || s.Services[1].Port != fmt.Sprint(8000+reloads%1000) {
-		t.Errorf("bulk flows or reloads had no effect: %+v", s)
-	}
 	first := usages[0]
 	lab.Eventually(t, "the descriptors are as at first", func() bool { return node.Daemon.Usage().Descriptors <= first.Descriptors })
 	// The collector's cycle moves the resident size about; a leak of 8 bytes a connection would exceed this.

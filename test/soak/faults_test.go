@@ -19,6 +19,8 @@ var (
 	faultCount = flag.Int("faults", 200, "how many random faults to run")
 )
 
+var bothVIPs = []netip.Addr{rig.VIP, rig.VIP6}
+
 // A fault strikes a node, and returns what ends it.
 type fault struct {
 	name   string
@@ -43,43 +45,51 @@ var faults = []fault{
 }
 
 func TestRandomFaultsLeaveOneHolderAndNothingElse(t *testing.T) {
-	for _, steering := range []string{"auto", "nftables"} {
-		t.Run(steering, func(t *testing.T) {
-			t.Parallel()
-			c := rig.Start(t, rig.Options{VIPs: []netip.Addr{rig.VIP, rig.VIP6}, Extra: "steering: " + steering})
-			footprints := c.Footprints()
-			random := rand.New(rand.NewPCG(*faultSeed, uint64(len(steering))))
-			for i := range *faultCount {
-				victim, chosen := c.AwaitHolder(), faults[random.IntN(len(faults))]
-				if random.IntN(4) == 0 {
-					victim = c.Others(victim)[random.IntN(len(c.Nodes)-1)]
-				}
-				// Most faults end in the midst of the reaction to them; some outlast the lease.
-				span := time.Duration(random.IntN([]int{100, 700, 700, 4500}[random.IntN(4)])) * time.Millisecond
-				t.Logf("fault %d of seed %d: %s on %s for %v", i+1, *faultSeed, chosen.name, victim.Name, span)
-				end := chosen.strike(c, victim)
-				time.Sleep(span)
-				end()
+	rig.UnderEachSteering(t, func(t *testing.T, steering string) {
+		c := rig.Start(t, rig.Options{VIPs: bothVIPs, Extra: "steering: " + steering})
+		strikeAtRandom(t, c, uint64(len(steering)), func(_ fault, _ *rig.Node, strike func()) { strike() })
+		requireCleanStop(t, c)
+	})
+}
 
-				c.AwaitSettled()
-				c.AwaitServing()
-				holder := c.AwaitHolder()
-				lab.Eventually(t, "no other node has either VIP", func() bool {
-					return !slices.ContainsFunc(c.Others(holder), func(n *rig.Node) bool { return n.Has(rig.VIP) || n.Has(rig.VIP6) })
-				})
-				// Restarts would hide a leak if only the end were looked at.
-				if i%10 == 9 {
-					c.AwaitFootprints(footprints)
-				}
-			}
-			for _, node := range c.Nodes {
-				node.Stop()
-			}
-			for _, node := range c.Nodes {
-				if left := node.KernelFootprint(); node.Has(rig.VIP) || node.Has(rig.VIP6) || left.Rules+left.Programs > 0 {
-					t.Errorf("%s is left with %v and %+v", node.Name, node.Addresses(), left)
-				}
-			}
+// strikeAtRandom passes each fault to around, with a function that makes it, ends it, and waits for the cluster.
+func strikeAtRandom(t *testing.T, c *rig.Cluster, stream uint64, around func(chosen fault, victim *rig.Node, strike func())) {
+	footprints := c.Footprints()
+	random := rand.New(rand.NewPCG(*faultSeed, stream))
+	for i := 0; i < *faultCount && !t.Failed(); i++ {
+		victim, chosen := c.AwaitHolder(), faults[random.IntN(len(faults))]
+		if random.IntN(4) == 0 {
+			victim = c.Others(victim)[random.IntN(len(c.Nodes)-1)]
+		}
+		// Most faults end in the midst of the reaction to them; some outlast the lease.
+		span := time.Duration(random.IntN([]int{100, 700, 700, 4500}[random.IntN(4)])) * time.Millisecond
+		around(chosen, victim, func() {
+			t.Logf("fault %d of seed %d: %s on %s for %v", i+1, *faultSeed, chosen.name, victim.Name, span)
+			end := chosen.strike(c, victim)
+			time.Sleep(span)
+			end()
+
+			c.AwaitSettled()
+			c.AwaitServing()
+			holder := c.AwaitHolder()
+			lab.Eventually(t, "no other node has either VIP", func() bool {
+				return !slices.ContainsFunc(c.Others(holder), func(n *rig.Node) bool { return n.Has(rig.VIP) || n.Has(rig.VIP6) })
+			})
 		})
+		// Restarts would hide a leak if only the end were looked at.
+		if i%10 == 9 {
+			c.AwaitFootprints(footprints)
+		}
+	}
+}
+
+func requireCleanStop(t *testing.T, c *rig.Cluster) {
+	for _, node := range c.Nodes {
+		node.Stop()
+	}
+	for _, node := range c.Nodes {
+		if left := node.KernelFootprint(); node.Has(rig.VIP) || node.Has(rig.VIP6) || left.Rules+left.Programs > 0 {
+			t.Errorf("%s is left with %v and %+v", node.Name, node.Addresses(), left)
+		}
 	}
 }

@@ -75,6 +75,11 @@ func (w *World) check(from *node, action election.Action) {
 		case holder == nil || !w.admits(holder, from, path.Service) || w.chance(w.faults.arpLoss):
 			outcomes[i], took = election.Silent, election.CheckTimeout
 			continue
+		case path.Local:
+			if outcomes[i] = election.Greeted; holder.noBackend.Has(path.Service) {
+				outcomes[i] = election.Refused
+			}
+			continue
 		case holder.running():
 			outcomes[i] = election.Greeted
 		default:

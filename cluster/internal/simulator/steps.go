@@ -44,6 +44,13 @@ var verbs = map[string]verb{
 	"stall":    {"ns", func(w *World, n *node, s Step) { n.stalledUntil = max(n.stalledUntil, w.now+s.Duration) }},
 	"handover": {"no", func(w *World, n *node, s Step) { n.handOver(w.nodes[s.Other].address) }},
 
+	// The holder's own server takes a service's clients. This must come before the first start.
+	"local": {"v", func(w *World, _ *node, s Step) {
+		for i, path := range w.services.Paths {
+			w.services.Paths[i].Local = path.Local || path.Service == s.Service
+		}
+	}},
+
 	// The daemon has different services for a while.
 	"reload": {"ns", func(w *World, n *node, s Step) {
 		other := w.services

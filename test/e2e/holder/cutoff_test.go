@@ -86,6 +86,7 @@ func TestHolderThatWasCutOffLetsGo(t *testing.T) {
 		successor := c.AwaitHolder(old)
 		c.AwaitServing()
 		watch := c.OpenWatchOn(successor, c.Client)
+		successor.AwaitStatus("it counts the client", func(s status.Status) bool { return s.Services[0].Connections > 0 })
 		old.Attach()
 		if c.AwaitHolder() != successor {
 			t.Fatalf("%s kept the VIP, though %s served the LAN", old, successor)

@@ -9,28 +9,9 @@ import (
 	"time"
 
 	"github.com/cpvip/cpvip/internal/status"
-	"github.com/cpvip/cpvip/test/internal/stats"
 	"github.com/cpvip/cpvip/test/lab"
 	"github.com/cpvip/cpvip/test/rig"
 )
-
-// repeat runs each trial in a lab of its own, so that none shares the machine with the clusters before it.
-func repeat(b *testing.B, trial func(lab.TB)) {
-	for range b.N {
-		lab.Check(b, lab.Run(trial))
-	}
-	b.ReportMetric(0, "ns/op")
-}
-
-// reportTimes reports the median and the worst, which must be within limit.
-func reportTimes(b *testing.B, name string, times []time.Duration, limit time.Duration) {
-	worst := slices.Max(times)
-	b.ReportMetric(float64(stats.Median(times).Milliseconds()), name+"-ms")
-	b.ReportMetric(float64(worst.Milliseconds()), "worst-"+name+"-ms")
-	if worst > limit {
-		b.Errorf("the worst %s took %v, and should take at most %v", name, worst, limit)
-	}
-}
 
 // outage returns how long a client that connects every 5 ms goes unanswered, when a fault moves the VIP.
 func outage(c *rig.Cluster, holder *rig.Node, fault func()) time.Duration {
@@ -48,7 +29,7 @@ func outage(c *rig.Cluster, holder *rig.Node, fault func()) time.Duration {
 // port until a standby's status names it, and until clients are served again.
 func BenchmarkEvidenceFirewall(b *testing.B) {
 	var statuses, outages []time.Duration
-	repeat(b, func(t lab.TB) {
+	rig.Repeat(b, func(t lab.TB) {
 		c, holder := startBehindFirewalls(t, rig.Options{})
 		outages = append(outages, outage(c, holder, func() {
 			holder.FilterInput(lab.Filter{Open: gossipOnly})
@@ -59,8 +40,8 @@ func BenchmarkEvidenceFirewall(b *testing.B) {
 			statuses = append(statuses, time.Since(shut))
 		}))
 	})
-	reportTimes(b, "status", statuses, 3*time.Second)
-	reportTimes(b, "outage", outages, 5*time.Second)
+	rig.ReportTimes(b, "status", statuses, 3*time.Second)
+	rig.ReportTimes(b, "outage", outages, 5*time.Second)
 }
 
 // BenchmarkEvidenceVPN reports the outage when the holder answers ARP and no IP.
@@ -102,8 +83,8 @@ func BenchmarkEvidenceProbes(b *testing.B) {
 func benchmarkOutage(b *testing.B, name string, limit time.Duration, trial func(lab.TB) time.Duration) {
 	b.Run(name, func(b *testing.B) {
 		var outages []time.Duration
-		repeat(b, func(t lab.TB) { outages = append(outages, trial(t)) })
-		reportTimes(b, "outage", outages, limit)
+		rig.Repeat(b, func(t lab.TB) { outages = append(outages, trial(t)) })
+		rig.ReportTimes(b, "outage", outages, limit)
 	})
 }
 
@@ -114,7 +95,7 @@ func BenchmarkEvidenceFlapping(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			var moves []int
 			var failures, tries int
-			repeat(b, func(t lab.TB) {
+			rig.Repeat(b, func(t lab.TB) {
 				c := rig.New(t, rig.Options{})
 				flapping := startHealthy(c)
 				probe, before := c.Probe(), countClaims(c)

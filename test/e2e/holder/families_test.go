@@ -27,6 +27,7 @@ func forbidTentative(t *testing.T, node *rig.Node) {
 }
 
 func TestEveryVIPMovesTogether(t *testing.T) {
+	rig.NeedsRelay(t, "direct clients outlive a handover")
 	rig.UnderEachSteering(t, func(t *testing.T, steering string) {
 		for name, options := range map[string]rig.Options{
 			"IPv6 only":  {IPv6Only: true, Extra: "steering: " + steering},

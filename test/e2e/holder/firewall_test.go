@@ -206,6 +206,7 @@ func requireNobodyCanTell(t *testing.T, c *rig.Cluster, holder *rig.Node) {
 }
 
 func TestShutPrivatePortIsNamed(t *testing.T) {
+	rig.NeedsRelay(t, "it runs without BPF")
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
 	filterAll(c, openFilter)

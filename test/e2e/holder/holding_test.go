@@ -166,6 +166,7 @@ func TestSteeringFallsBackToNFTables(t *testing.T) {
 }
 
 func TestSteeringByListenBindsTheVIP(t *testing.T) {
+	rig.NeedsRelay(t, "direct clients outlive a handover")
 	t.Parallel()
 	c := rig.Start(t, rig.Options{Nodes: 2, Extra: "steering: listen\nservices: [{port: 443, backendPort: 6443}]"})
 	c.Nodes[0].MustCLI("wait", "--for", "healthy")

@@ -55,8 +55,8 @@ func TestAnOlderConfigWithTooManyVIPsRunsAndIsWarned(t *testing.T) {
 
 func BenchmarkMostVIPs(b *testing.B) {
 	var spreads []time.Duration
-	repeat(b, func(t lab.TB) {
+	rig.Repeat(b, func(t lab.TB) {
 		spreads = append(spreads, moveAll(t, rig.Start(t, rig.Options{VIPs: manyVIPs(config.MaxIPv4VIPs, config.MaxVIPs-config.MaxIPv4VIPs)})))
 	})
-	reportTimes(b, "spread", spreads, time.Second)
+	rig.ReportTimes(b, "spread", spreads, time.Second)
 }

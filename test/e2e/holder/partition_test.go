@@ -69,8 +69,8 @@ func TestHolderWithoutClientsYields(t *testing.T) {
 func TestStandbyKeepsItsListOfClientsAcrossAnIsland(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, rig.Options{Nodes: 2})
-	holder, watch := c.AwaitHolder(), c.OpenWatch(c.Client, c.Endpoint())
-	standby := c.Others(holder)[0]
+	holder := c.AwaitHolder()
+	standby, watch := c.Others(holder)[0], c.OpenDoomedWatch(holder, c.Client)
 	awaitClientsKnown(c, holder, 1)
 	standby.Detach()
 	standby.Daemon.AwaitOutput("clients could not be reached")

@@ -76,6 +76,7 @@ func TestBriefSilenceOfTheLinkMovesNothing(t *testing.T) {
 }
 
 func TestAddressLeavesADeadDaemonUnaided(t *testing.T) {
+	rig.NeedsRelay(t, "direct clients outlive the daemon")
 	t.Parallel()
 	for _, fault := range []string{"killed", "frozen"} {
 		t.Run(fault, func(t *testing.T) {

@@ -17,6 +17,9 @@ func TestIdleClientsAreResetWhenTheVIPMoves(t *testing.T) {
 			"death":    (*rig.Node).PowerOff,
 		} {
 			t.Run(name, func(t *testing.T) {
+				if name == "handover" {
+					rig.NeedsRelay(t, "direct clients outlive it")
+				}
 				t.Parallel()
 				c := rig.Start(t, rig.Options{Extra: "steering: " + steering})
 				c.ForbidTwoHolders()
@@ -30,7 +33,7 @@ func TestIdleClientsAreResetWhenTheVIPMoves(t *testing.T) {
 				}
 				watches := map[string]*rig.Watch{}
 				for _, client := range clients {
-					watches[client.Name] = c.OpenWatch(client, c.Endpoint())
+					watches[client.Name] = c.OpenDoomedWatch(holder, client)
 				}
 				awaitClientsKnown(c, holder, remote)
 
@@ -62,6 +65,7 @@ func openStray(t *testing.T, c *rig.Cluster, holder *rig.Node) *rig.Watch {
 }
 
 func TestClientsThatFellThroughAreResetToo(t *testing.T) {
+	rig.NeedsRelay(t, "the kernel goes on forwarding without the daemon")
 	rig.UnderEachSteering(t, func(t *testing.T, steering string) {
 		for _, name := range []string{"handover", "death"} {
 			t.Run(name, func(t *testing.T) {
@@ -95,7 +99,7 @@ func TestClientThatIsGoneIsNeitherCountedNorWarnedOf(t *testing.T) {
 	c := rig.Start(t, rig.Options{Nodes: 2})
 	holder := c.AwaitHolder()
 	next := c.Others(holder)[0]
-	watch := c.OpenWatch(c.Client, c.Endpoint())
+	watch := c.OpenDoomedWatch(holder, c.Client)
 	c.OpenWatch(holder.Behind("pod", lab.Routed), c.Endpoint())
 	awaitClientsKnown(c, holder, 2)
 

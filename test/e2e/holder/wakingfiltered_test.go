@@ -59,7 +59,7 @@ func TestClientsAreWokenPastTheNewHoldersFirewall(t *testing.T) {
 					c.LAN.Host("gateway", "192.0.2.60", "2001:db8::60").Behind("firewalled", lab.Firewall),
 					c.LAN.Host("router", "192.0.2.61", "2001:db8::61").Behind("masqueraded", lab.Masquerade),
 				} {
-					watches[client.Name] = c.OpenWatch(client, c.Endpoint())
+					watches[client.Name] = c.OpenDoomedWatch(holder, client)
 				}
 				awaitClientsKnown(c, holder, len(watches))
 

@@ -100,8 +100,7 @@ func requireOwnAddress(t *testing.T, c *rig.Cluster) {
 		if vip.Is6() {
 			want = c.Client.IP6
 		}
-		if seen := seenFrom(t, c, c.Client, vip, 6); seen[want] != 6 {
-			t.Errorf("through %s the apiservers saw %v, want only %s", vip, seen, want)
-		}
+		// A new holder relays to the old one's server until it has heard from that node.
+		lab.Eventually(t, "the apiservers see only "+want.String(), func() bool { return seenFrom(t, c, c.Client, vip, 6)[want] == 6 })
 	}
 }

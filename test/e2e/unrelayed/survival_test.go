@@ -113,10 +113,8 @@ func TestDeathLosesOnlyTheDeadNodesOwnClients(t *testing.T) {
 			relayed := c.OpenWatchOn(c.Nodes[1], c.Nodes[2].Host)
 			holder := c.AwaitHolder()
 			for _, node := range c.Others(holder) {
-				node.AwaitStatus("it knows the relayed client", func(s status.Status) bool { return s.ClientsToWake == 1 })
+				node.AwaitStatus("it knows the relayed client, and the holder's own two", func(s status.Status) bool { return s.ClientsToWake == 3 })
 			}
-			// Lists follow the counts.
-			time.Sleep(time.Second)
 			holder.PowerOff()
 			for _, watch := range []*rig.Watch{watches[holder], hidden[holder], relayed} {
 				awaitEnd(t, watch)
