@@ -45,7 +45,7 @@ var (
 
 	backendState       = gauge("backend_state", "1 for the state that the backend is in, 0 for the others.", "service", "backend", "state")
 	backendOpen        = gauge("backend_connections", "Open connections to the backend.", "service", "backend")
-	backendConnections = counter("backend_connections_total", "Connections relayed to the backend.", "service", "backend")
+	backendConnections = counter("backend_connections_total", "Client connections to the backend.", "service", "backend")
 	backendFailures    = counter("backend_connect_failures_total", "Attempts to connect a client to the backend that failed.", "service", "backend")
 	backendBytes       = counter("backend_bytes_total", "Bytes sent to or received from the backend.", "service", "backend", "direction")
 	backendDirect      = gauge("backend_direct", "1 if new clients reach the backend without the relay. Only for a service with direct forwarding.", "service", "backend")

@@ -14,7 +14,8 @@ func (a *app) cleanupCommand() *cobra.Command {
 		Short:   "Remove a VIP that a dead daemon left behind",
 		Long: `Remove a VIP that a killed daemon left on this host, and reset the clients that
 still use it here. The kernel would remove the address within about 3 s; this
-lets another node take it at once. The command fails while the daemon runs.`,
+lets another node take it at once. It also removes the programs and rules of
+direct forwarding. The command fails while the daemon runs.`,
 		Args: cobra.NoArgs,
 	}
 	force := cmd.Flags().Bool("force", false, "also remove a VIP that another program left")

@@ -46,7 +46,7 @@ func (s *setup) noteUnknownBalance(d *directive) {
 const (
 	whyStatus   = "cpvip looks only at the status of the answer: 2xx or 3xx is ready, and 401 or 403 is alive"
 	whyVerified = "cpvip verifies the apiserver's certificate as soon as the cluster's CA file exists"
-	whyRelays   = "cpvip relays connections, so the servers will see a node's address instead of the client's"
+	whyRelays   = "cpvip relays connections, so the servers will see a node's address instead of the client's, unless you add forwarding: direct"
 )
 
 // readExpectation compares what a source's HTTP check expects with cpvip's, which expects 2xx or 3xx.
