@@ -23,8 +23,11 @@ import (
 )
 
 const (
-	auditLog     = "/var/lib/audit.log"
-	auditPolicy  = `{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, resources: [{group: "", resources: [pods/exec]}]}]}`
+	auditLog    = "/var/lib/audit.log"
+	auditPolicy = `apiVersion: audit.k8s.io/v1
+kind: Policy
+rules: [{level: Metadata, resources: [{group: "", resources: [pods/exec]}]}]
+`
 	workerAndPod = `apiVersion: v1
 kind: Node
 metadata: {name: worker}
