@@ -73,11 +73,12 @@ func (d *daemon) ask(ctx context.Context, member netip.Addr, q peerRequest) (a p
 		return d.handleRequest(q), nil
 	}
 	timeout := peerTimeout
-	if q.List != nil {
+	switch {
+	case q.List != nil:
 		timeout = listTimeout
-	} else if q.AllEvents {
+	case q.AllEvents:
 		timeout = eventsTimeout
-	} else if q.Forwarding != nil && q.Forwarding.Report.List != nil {
+	case q.Forwarding != nil && q.Forwarding.Report.List != nil:
 		timeout = reportTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)

@@ -78,13 +78,13 @@ type tables struct {
 	// byID has the endpoints, by their slots.
 	byID map[uint16]Endpoint
 
-	endpoints mirror[uint32, bpfEndpoint]
+	endpoints   mirror[uint32, bpfEndpoint]
 	directories mirror[uint32, bpfDirectory]
-	macs      mirror[uint32, bpfMac]
-	nodes     mirror[bpfMac, uint32]
-	members   mirror[bpfAddress, uint8]
-	services  mirror[uint32, bpfService]
-	choices   mirror[uint32, bpfChoice]
+	macs        mirror[uint32, bpfMac]
+	nodes       mirror[bpfMac, uint32]
+	members     mirror[bpfAddress, uint8]
+	services    mirror[uint32, bpfService]
+	choices     mirror[uint32, bpfChoice]
 }
 
 // write returns a bit for each node that may have flows. Whatever a map refers to is written before it.

@@ -42,7 +42,7 @@ func withForwarding(text string) string {
 	}
 	for _, service := range keys[i+1].Content {
 		before := service.Content
-		service.Content = append(before, &yaml.Node{Kind: yaml.ScalarNode, Value: "forwarding"}, &yaml.Node{Kind: yaml.ScalarNode, Value: "direct"})
+		service.Content = append(service.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: "forwarding"}, &yaml.Node{Kind: yaml.ScalarNode, Value: "direct"})
 		if changed, err := yaml.Marshal(&file); err == nil && isValid(changed) {
 			text = string(changed)
 		} else {
