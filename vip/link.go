@@ -53,6 +53,8 @@ type Place struct {
 	Indirect bool
 	// PeersElsewhere means that the nodes gossip on another network, so their silence says nothing about this one.
 	PeersElsewhere bool
+	// HolderOnly, if not empty, says why only a holder can answer from the VIP here, and how to change that.
+	HolderOnly string
 }
 
 // Link returns the state of the interfaces.
@@ -77,7 +79,7 @@ func (h *Host) Link() Link {
 func describePlace(place netif.Place) Place {
 	return Place{
 		Interface: place.Interface, Index: place.Index, MAC: place.MAC, Address: place.Address,
-		Inbound: slices.Clone(place.Inbound), Indirect: place.Indirect, PeersElsewhere: place.PeersElsewhere,
+		Inbound: slices.Clone(place.Inbound), Indirect: place.Indirect, PeersElsewhere: place.PeersElsewhere, HolderOnly: place.HolderOnly,
 	}
 }
 

@@ -19,12 +19,13 @@ direct forwarding. The command fails while the daemon runs.`,
 		Args: cobra.NoArgs,
 	}
 	force := cmd.Flags().Bool("force", false, "also remove a VIP that another program left")
+	keepDirect := cmd.Flags().Bool("keep-direct", false, "leave direct forwarding, so that its connections go on")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		cfg, err := config.Load(a.configPath)
 		if err != nil {
 			return err
 		}
-		message, err := failover.Cleanup(cfg, *force)
+		message, err := failover.Cleanup(cfg, *force, *keepDirect)
 		if err != nil {
 			return err
 		}

@@ -78,6 +78,18 @@ func (k *Kernel) SentTo(node netip.Addr) (sent []Connection) {
 	return sent
 }
 
+// WithoutEnded removes the connections whose clients this node has seen close them, as the holder.
+func (k *Kernel) WithoutEnded(connections []Connection) []Connection {
+	k.mu.Lock()
+	t, epoch := k.tables.view(), k.settings.Epoch
+	k.mu.Unlock()
+	return slices.DeleteFunc(connections, func(c Connection) bool {
+		var route bpfRoute
+		key, ok := t.keyOf(c)
+		return ok && k.objects.Routes.Lookup(&key, &route) == nil && route.Epoch == epoch && route.Ended != 0
+	})
+}
+
 // Disown has the next packet of each connection reset, unless one of some nodes claims it. Give those that will answer.
 func (k *Kernel) Disown(connections []Connection, ask []netip.Addr) {
 	k.mu.Lock()

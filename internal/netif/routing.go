@@ -202,6 +202,25 @@ func (host inventory) isIndirect(place Place, vip netip.Addr) bool {
 	}
 }
 
+// whyHolderOnly is for a host that would take the VIP's clients by NAT to its own address.
+func (host inventory) whyHolderOnly(place Place, vip netip.Addr) string {
+	if place.Subnet.IsValid() {
+		return fmt.Sprintf("only a holder has a route to %s: add one on %s", place.Subnet, place.Interface)
+	}
+	// Without a daemon, such a host would reset the clients that it is asked about.
+	if i := slices.IndexFunc(host.vips, func(a address) bool { return a.prefix.Addr() == vip && !a.leased }); i >= 0 {
+		return fmt.Sprintf("%s has %s too: remove it there", host.links[host.vips[i].index].Name, vip)
+	}
+	// Replies are routed before they get the VIP as their source.
+	for _, rule := range host.rules {
+		alsoOwn := func(r netlink.Rule) bool { return r.Table == rule.Table && matchesSource(r, place.Address) }
+		if selects(rule, vip, place.Address) && !slices.ContainsFunc(host.rules, alsoOwn) {
+			return fmt.Sprintf("routing rule %d applies to %s and not to %s: add one for that address", rule.Priority, vip, place.Address)
+		}
+	}
+	return ""
+}
+
 // SetRouting makes a VIP's routes and rules those that its place needs, and
 // records that in state. Call it after Lease. With the zero Place it removes them.
 func (c *Conn) SetRouting(state *State, vip netip.Addr, place Place) (changed bool, err error) {

@@ -94,7 +94,8 @@ func (c *Conn) ReadState(options Options, current []Place) (State, error) {
 	for _, a := range host.vips {
 		found.Copies = append(found.Copies, host.describeCopy(a, found.Places))
 	}
-	for _, place := range found.Places {
+	for i, place := range found.Places {
+		found.Places[i].HolderOnly = host.whyHolderOnly(place, options.Addresses[i])
 		if place.up {
 			found.Findings = append(found.Findings, host.checkReplies(place)...)
 		} else if found.Problem == nil {

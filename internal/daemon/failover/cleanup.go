@@ -12,8 +12,8 @@ import (
 )
 
 // Cleanup removes what a dead daemon left on this host, and with force also a
-// VIP that another program left. It says what it did, and refuses to act beside a live daemon.
-func Cleanup(cfg *config.Config, force bool) (message string, err error) {
+// VIP that another program left. keepDirect spares direct forwarding. It says what it did, and refuses to act beside a live daemon.
+func Cleanup(cfg *config.Config, force, keepDirect bool) (message string, err error) {
 	if len(cfg.VIPs) == 0 {
 		return "nothing to clean up: the config has no vip", nil
 	}
@@ -33,7 +33,10 @@ func Cleanup(cfg *config.Config, force bool) (message string, err error) {
 		// Clients that reached the local apiserver directly can be reset only while the address is here.
 		_ = host.Reset(func(vip.Connection) bool { return true })
 	}
-	forwarded, err := direct.Remove(cfg.NFTablesPort(), cfg.VIPs)
+	var forwarded bool
+	if !keepDirect {
+		forwarded, err = direct.Remove(cfg.NFTablesPort(), cfg.VIPs)
+	}
 	if err := errors.Join(err, host.Release(), steer.RemoveTable(cfg.NFTablesPort())); err != nil {
 		return "", err
 	}

@@ -73,7 +73,7 @@ func (f *Forwarder) Count(match func(balancer.Flow) bool) int {
 	count := len(f.Connections(match))
 	f.locked(func() {
 		for _, p := range f.unattended() {
-			count += len(p.flowsWhere(match))
+			count += len(f.flowsOf(p, match))
 		}
 	})
 	return count
@@ -86,7 +86,7 @@ func (f *Forwarder) Reset(reason string, match func(balancer.Flow) bool) (count 
 	count = f.reset(reason, connectionsOf(f.ownFlowsWhere(func(flow direct.Flow) bool { return match(own.flowOf(flow.Connection)) })))
 	f.locked(func() {
 		for _, p := range f.unattended() {
-			count += f.abandon(p, p.flowsWhere(match))
+			count += f.abandon(p, f.flowsOf(p, match))
 		}
 	})
 	f.Sync()

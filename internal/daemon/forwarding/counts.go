@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/cpvip/cpvip/balancer"
+	"github.com/cpvip/cpvip/internal/backends"
 	"github.com/cpvip/cpvip/internal/direct"
 )
 
@@ -28,8 +29,9 @@ func (t tallies) add(service string, backend netip.AddrPort, more balancer.Tally
 func (f *Forwarder) count(all tallies) {
 	for _, p := range f.everyone() {
 		for _, e := range p.report.Endpoints {
-			if b, found := f.backendOf(e); found && f.holding && !p.gone {
-				all.add(e.Service, b, p.uncounted(e))
+			// The last count of a stopped daemon only grows stale, but it makes the balancer evict the clients of a failed backend.
+			if b, found := f.backendOf(e); found && f.holding && !p.gone && (p.isAttended() || !b.Report.State.Serving()) {
+				all.add(e.Service, b.Address, p.uncounted(e))
 			}
 		}
 		p.counted = p.report
@@ -39,14 +41,14 @@ func (f *Forwarder) count(all tallies) {
 	}
 }
 
-// backendOf returns the address at which this node uses another's backend.
-func (f *Forwarder) backendOf(e Endpoint) (netip.AddrPort, bool) {
+// backendOf returns another node's backend, as this node uses it.
+func (f *Forwarder) backendOf(e Endpoint) (backends.Backend, bool) {
 	for _, b := range f.view.backends[e.Service] {
 		if slices.Contains(e.Backend, b.Address) {
-			return b.Address, true
+			return b, true
 		}
 	}
-	return netip.AddrPort{}, false
+	return backends.Backend{}, false
 }
 
 // uncounted takes a node's first report as the start, since an earlier holder has counted what is in it.

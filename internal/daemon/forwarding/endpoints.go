@@ -5,9 +5,11 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/cpvip/cpvip/internal/backends"
 	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/direct"
 	"github.com/cpvip/cpvip/vip"
 )
 
@@ -16,6 +18,8 @@ type endpoint struct {
 	service string
 	// configured is false for one that is kept only for its flows.
 	configured bool
+	// wanted is when it was last configured. Flows from just before may be in no report yet.
+	wanted time.Time
 	// backend has the addresses of the own backend, the one in use first. server is the one in the VIP's family.
 	backend []netip.AddrPort
 	server  netip.AddrPort
@@ -43,13 +47,14 @@ func (f *Forwarder) updateEndpoints() {
 		for _, ip := range s.Addresses {
 			address := netip.AddrPortFrom(ip, s.Port.First)
 			e := cmp.Or(f.endpoints[address], &endpoint{})
-			f.endpoints[address], e.service, e.configured = e, s.Name, true
+			f.endpoints[address], e.service, e.configured, e.wanted = e, s.Name, true, time.Now()
 			place, _ := f.placeOf(ip)
 			e.chooseServer(f.view.backends[s.Name], ip, place.Address)
 		}
 	}
 	maps.DeleteFunc(f.endpoints, func(address netip.AddrPort, e *endpoint) bool {
-		return !e.configured && e.counts.Open == 0 && !slices.ContainsFunc(f.others(), func(p *peer) bool { return p.open(address) > 0 })
+		return time.Since(e.wanted) > direct.Lifetime && e.counts.Open == 0 &&
+			!slices.ContainsFunc(f.others(), func(p *peer) bool { return p.open(address) > 0 })
 	})
 }
 
@@ -74,7 +79,7 @@ func (e *endpoint) chooseServer(all []backends.Backend, vip, own netip.Addr) {
 }
 
 func (f *Forwarder) accepts(e *endpoint) bool {
-	return e.configured && e.server.IsValid() && !e.drained && !f.stopping
+	return e.configured && e.server.IsValid() && !e.drained && !f.stopping && f.problem == nil
 }
 
 func (f *Forwarder) readTotals() {

@@ -124,6 +124,14 @@ func (f *Forwarder) receive(p *peer, r Report) (isNews bool) {
 		return false
 	}
 	f.connected = p.heard
+	for _, last := range r.Silent[:min(len(r.Silent), direct.MaxNodes)] {
+		if !last.From.IsValid() || last.From == f.view.cluster.Address {
+			continue
+		}
+		if silent := f.peerAt(last.From); silent.heard.IsZero() && !silent.gone && silent.take(last) {
+			silent.heard = silent.heard.Add(-freshFor)
+		}
+	}
 	f.wake(unpack(r.Lost), p.name()+"'s")
 	f.stale.Notify()
 	return r.Run != before.Run || !slices.EqualFunc(r.Endpoints, before.Endpoints, func(a, b Endpoint) bool { return bytes.Equal(a.MAC, b.MAC) })
@@ -149,6 +157,9 @@ func (f *Forwarder) Answer(request Request) *Report {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	reply := f.report(p)
+	if list := f.outbox.list; p.report.HasList != list.Seq && len(list.Packed) <= replyListBytes {
+		reply.List = &list
+	}
 	return &reply
 }
 

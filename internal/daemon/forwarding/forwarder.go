@@ -55,8 +55,9 @@ type Forwarder struct {
 	served atomic.Uint64
 	local  localClients
 
-	// stepping lets one step run at a time, and guards the next three.
+	// stepping lets one step run at a time, and guards the next four.
 	stepping  sync.Mutex
+	released  bool
 	opened    *config.Config
 	inherited []direct.Flow
 	nextSweep time.Time
@@ -64,8 +65,9 @@ type Forwarder struct {
 	mu     sync.Mutex
 	config *config.Config
 	view   view
-	// problem is why the kernel does not forward, although it should.
+	// problem is why the kernel does not forward, although it should. applied is when it last took a State.
 	problem           error
+	applied           time.Time
 	holding, stopping bool
 	// heldSince is when this node last took the VIP, from lastHolder. tookOver is set until the next step.
 	// As a standby, it has known lastHolder as the holder since followedSince.
@@ -112,6 +114,9 @@ func (f *Forwarder) Attach(node *cluster.Node, host *vip.Host, saved Saved, hold
 	f.cluster, f.host, f.holding = node, host, holding
 	f.restore(saved)
 	f.Sync()
+	if saved.PrivatePort != 0 && saved.PrivatePort != f.config.NFTablesPort() {
+		f.removeLeftovers(saved.PrivatePort)
+	}
 }
 
 // Configure replaces the config. Open flows stay, even those of a service that is gone.
@@ -174,7 +179,7 @@ func (f *Forwarder) step() (again bool) {
 	f.mu.Lock()
 	cfg, holding, wanted := f.config, f.holding, f.isWanted()
 	f.mu.Unlock()
-	if !wanted {
+	if !wanted || f.released {
 		return false
 	}
 	f.openKernel(cfg)
@@ -244,7 +249,9 @@ func (f *Forwarder) openKernel(cfg *config.Config) {
 func (f *Forwarder) apply() {
 	if kernel := f.kernel.Load(); kernel != nil && len(f.view.places) > 0 {
 		f.state = f.plan()
-		f.problem = kernel.Apply(f.state)
+		if f.problem = kernel.Apply(f.state); f.problem == nil {
+			f.applied = time.Now()
+		}
 	}
 }
 

@@ -39,11 +39,16 @@ func (f *Forwarder) giveUp(p *peer) {
 
 // unattended returns, on the holder, the nodes that have flows and no daemon to look after them.
 func (f *Forwarder) unattended() []*peer {
-	return slices.DeleteFunc(f.others(), func(p *peer) bool { return !f.holding || p.gone || p.isFresh() && !p.report.Stopping && !p.unanswered })
+	return slices.DeleteFunc(f.others(), func(p *peer) bool { return !f.holding || p.gone || p.isAttended() && !p.unanswered })
 }
 
-func (p *peer) flowsWhere(match func(balancer.Flow) bool) []direct.Connection {
-	return slices.DeleteFunc(unpack(&p.list), func(c direct.Connection) bool { return !match(p.report.flowOf(c)) })
+// flowsOf returns those in a node's last list that match, and that this node has not seen end.
+func (f *Forwarder) flowsOf(p *peer, match func(balancer.Flow) bool) []direct.Connection {
+	flows := slices.DeleteFunc(unpack(&p.list), func(c direct.Connection) bool { return !match(p.report.flowOf(c)) })
+	if kernel := f.kernel.Load(); kernel != nil {
+		return kernel.WithoutEnded(flows)
+	}
+	return flows
 }
 
 // abandon resets the clients of some flows of an unattended node. Its server finds out by itself.
@@ -90,7 +95,7 @@ func (f *Forwarder) followHolder() {
 		// A host that has the VIP no longer sends packets for it. It had not joined yet when these began.
 		own, _ := netif.LocalAddresses()
 		for _, p := range f.others() {
-			f.wake(p.flowsWhere(func(flow balancer.Flow) bool {
+			f.wake(f.flowsOf(p, func(flow balancer.Flow) bool {
 				return f.kernel.Load() == nil || slices.Contains(own, flow.Client.Addr())
 			}), p.name()+"'s")
 		}
@@ -176,7 +181,7 @@ func (f *Forwarder) evict(wish balancer.Eviction) {
 	case p == f.self:
 		f.start(func(context.Context) { f.resetQuietest(e) })
 	case slices.Contains(f.unattended(), p):
-		flows := p.flowsWhere(func(flow balancer.Flow) bool { return flow.Service == e.Service })
+		flows := f.flowsOf(p, func(flow balancer.Flow) bool { return flow.Service == e.Service })
 		f.abandon(p, flows[:min(len(flows), e.Count)])
 	default:
 		f.start(func(ctx context.Context) { f.exchange(ctx, p, &e) })

@@ -52,6 +52,16 @@ func (p *peer) name() string { return cmp.Or(p.member, p.address.String()) }
 
 func (p *peer) isFresh() bool { return !p.gone && time.Since(p.heard) < freshFor }
 
+// isAttended is false for a node whose daemon has stopped. Nobody counts or ends its flows there.
+func (p *peer) isAttended() bool { return p.isFresh() && !p.report.Stopping }
+
+// lastReport has its list. It says Stopping if the daemon has died, since whoever takes it cannot tell its age.
+func (p *peer) lastReport() Report {
+	r := p.report
+	r.From, r.List, r.Stopping = p.address, new(p.list), !p.isAttended()
+	return r
+}
+
 func (p *peer) open(address netip.AddrPort) int {
 	if e, found := p.report.endpoint(address); found && !p.gone {
 		return e.Counts.Open
@@ -69,7 +79,7 @@ func (p *peer) take(r Report) bool {
 	} else if r.Run == 0 {
 		p.list = gossip.Clients{}
 	}
-	r.List, r.Lost, r.Problem = nil, nil, gossip.Truncate(r.Problem)
+	r.List, r.Lost, r.Silent, r.Problem = nil, nil, nil, gossip.Truncate(r.Problem)
 	r.Endpoints = r.Endpoints[:min(len(r.Endpoints), direct.MaxEndpoints)]
 	for i := range r.Endpoints {
 		e := &r.Endpoints[i]
@@ -94,7 +104,7 @@ func (f *Forwarder) others() []*peer {
 
 // answers doubts the holder that this node has replaced, until it is heard again.
 func (f *Forwarder) answers(p *peer) bool {
-	return p.isFresh() && (!f.holding || p.address != f.lastHolder || p.heard.After(f.heldSince))
+	return p.isAttended() && (!f.holding || p.address != f.lastHolder || p.heard.After(f.heldSince))
 }
 
 func (f *Forwarder) everyone() []*peer { return append(f.others(), f.self) }

@@ -77,7 +77,9 @@ func (f *Forwarder) planChoice(service config.Service, share balancer.Share, c *
 			if e, _ := owner.report.endpoint(address); f.answers(owner) && e.Accepts && e.Proven {
 				planned.Direct = append(planned.Direct, vip)
 			}
-			open += owner.open(address)
+			if owner.isAttended() {
+				open += owner.open(address)
+			}
 		}
 		if owner != f.self {
 			planned.Node = owner.address

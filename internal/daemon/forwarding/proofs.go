@@ -52,6 +52,9 @@ type setting struct {
 // verdict is for a node's report. This node's own clients pass the same NAT and firewall as
 // any peer's, and no second port of the switch, so one good way is enough for them. It needs mu.
 func (f *Forwarder) verdict(endpoint netip.AddrPort, by *peer) (proven bool, failure string) {
+	if place, _ := f.placeOf(endpoint.Addr()); place.HolderOnly != "" {
+		return false, place.HolderOnly
+	}
 	for way, p := range f.proofs {
 		if way.Endpoint == endpoint && (way.By == by.address || by == f.self) {
 			if p.proven {

@@ -11,6 +11,9 @@ import (
 	"github.com/cpvip/cpvip/internal/gossip"
 )
 
+// replyListBytes bounds the lists that may come in a reply, for which the other node does not wait long.
+const replyListBytes = 128 << 10
+
 // Request is what one Forwarder sends another. The reply is a Report. All of these are a format between releases.
 type Request struct {
 	Report Report    `json:"report"`
@@ -36,6 +39,8 @@ type Report struct {
 	Knows uint64 `json:"knows,omitempty"`
 	// Lost are flows whose clients still wait, for the holder to wake.
 	Lost *gossip.Clients `json:"lost,omitempty"`
+	// Silent has the last reports of nodes whose flows go on without a daemon, for a receiver that has just started.
+	Silent []Report `json:"silent,omitempty"`
 }
 
 // Endpoint is a service's port on one VIP.
@@ -79,9 +84,14 @@ type Eviction struct {
 func (f *Forwarder) report(to *peer) Report {
 	f.outbox.seq++
 	r := Report{From: f.view.cluster.Address, Run: f.outbox.run, Seq: f.outbox.seq, Stopping: f.stopping, HasList: to.list.Seq, Knows: to.applied}
+	if to != f.self && to.report.Knows != f.outbox.run {
+		r.Silent = f.silentReports()
+	}
 	if f.problem != nil {
-		r.Problem = f.problem.Error()
-		return r
+		// The open flows go on for as long as the programs do.
+		if r.Problem = f.problem.Error(); time.Since(f.applied) >= direct.Lifetime {
+			return r
+		}
 	}
 	for _, address := range f.sortedEndpoints() {
 		e := f.endpoints[address]
@@ -97,6 +107,18 @@ func (f *Forwarder) report(to *peer) Report {
 	return r
 }
 
+func (f *Forwarder) silentReports() (reports []Report) {
+	room := replyListBytes
+	for _, p := range f.others() {
+		if p.gone || p.isAttended() || !p.report.HasFlows || len(p.list.Packed) > room {
+			continue
+		}
+		room -= len(p.list.Packed)
+		reports = append(reports, p.lastReport())
+	}
+	return reports
+}
+
 func (r Report) endpoint(address netip.AddrPort) (Endpoint, bool) {
 	if i := slices.IndexFunc(r.Endpoints, func(e Endpoint) bool { return e.Address == address }); i >= 0 {
 		return r.Endpoints[i], true
@@ -107,7 +129,7 @@ func (r Report) endpoint(address netip.AddrPort) (Endpoint, bool) {
 // says reports whether two reports are the same, apart from their numbers and from the counts that keep leaves out.
 func (r Report) says(other Report, keep func(Counts) Counts) bool {
 	essence := func(r Report) Report {
-		r.Seq, r.HasList, r.List, r.Lost, r.Endpoints = 0, 0, nil, nil, slices.Clone(r.Endpoints)
+		r.Seq, r.HasList, r.List, r.Lost, r.Silent, r.Endpoints = 0, 0, nil, nil, nil, slices.Clone(r.Endpoints)
 		for i := range r.Endpoints {
 			r.Endpoints[i].Counts = keep(r.Endpoints[i].Counts)
 		}

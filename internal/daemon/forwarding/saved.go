@@ -3,6 +3,7 @@ package forwarding
 import (
 	"net/netip"
 	"slices"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -13,7 +14,9 @@ import (
 
 // Saved is what a Forwarder passes to the next program. It is a format between releases.
 type Saved struct {
-	Flows []direct.Flow
+	// PrivatePort names what was left in the kernel.
+	PrivatePort uint16
+	Flows       []direct.Flow
 	// Own is this node's report, and Peers are the others', with their lists.
 	Own    Report
 	Peers  []Report
@@ -25,11 +28,10 @@ func (f *Forwarder) Suspend() (saved Saved) {
 	f.logClosed()
 	saved.Flows = f.ownFlows()
 	f.locked(func() {
-		saved.Own = f.self.report
+		saved.PrivatePort, saved.Own = f.config.NFTablesPort(), f.self.report
 		for _, p := range f.others() {
-			if r := p.report; !p.gone && r.Run != 0 {
-				r.From, r.List = p.address, &p.list
-				saved.Peers = append(saved.Peers, r)
+			if !p.gone && p.report.Run != 0 {
+				saved.Peers = append(saved.Peers, p.lastReport())
 			}
 		}
 		for way, p := range f.proofs {
@@ -46,7 +48,7 @@ func (f *Forwarder) restore(saved Saved) {
 	f.inherited = saved.Flows
 	for _, e := range saved.Own.Endpoints {
 		if slices.Contains(f.config.VIPs, e.Address.Addr()) {
-			f.endpoints[e.Address] = &endpoint{service: e.Service, backend: e.Backend, server: e.Server, counts: Counts{Open: e.Counts.Open}}
+			f.endpoints[e.Address] = &endpoint{service: e.Service, backend: e.Backend, server: e.Server, wanted: time.Now(), counts: Counts{Open: e.Counts.Open}}
 		}
 	}
 	for _, r := range saved.Peers {
@@ -58,17 +60,29 @@ func (f *Forwarder) restore(saved Saved) {
 	f.outbox.listIsStale = true
 }
 
-// Close leaves nothing in the kernel.
+// Close leaves nothing in the kernel, also of a killed daemon that had another config.
 func (f *Forwarder) Close() {
 	f.resetDoomed()
 	f.logClosed()
 	f.release((*direct.Kernel).Close)
+	f.removeLeftovers(f.currentConfig().NFTablesPort())
+}
+
+func (f *Forwarder) removeLeftovers(privatePort uint16) {
+	if _, err := direct.Remove(privatePort, f.currentConfig().VIPs); err != nil {
+		f.options.Events.Warn("cannot remove what direct forwarding has left", zap.Error(err))
+	}
+}
+
+func (f *Forwarder) currentConfig() *config.Config {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.config
 }
 
 // resetDoomed ends the flows that would hang once this daemon's NAT rules are gone.
 func (f *Forwarder) resetDoomed() {
-	var cfg *config.Config
-	f.locked(func() { cfg = f.config })
+	cfg := f.currentConfig()
 	if flows := f.ownFlows(); len(flows) > 0 {
 		doomed := slices.DeleteFunc(slices.Clone(cfg.VIPs), func(vip netip.Addr) bool { return direct.OutlivesClose(cfg.NFTablesPort(), vip) })
 		f.reset("stopping", slices.DeleteFunc(connectionsOf(flows), func(c direct.Connection) bool { return !slices.Contains(doomed, c.Destination.Addr()) }))
@@ -76,6 +90,9 @@ func (f *Forwarder) resetDoomed() {
 }
 
 func (f *Forwarder) release(how func(*direct.Kernel) error) {
+	f.stepping.Lock()
+	defer f.stepping.Unlock()
+	f.released = true
 	f.options.Balancer.SetExternal(balancer.External{})
 	if kernel := f.kernel.Swap(nil); kernel != nil {
 		if err := how(kernel); err != nil {

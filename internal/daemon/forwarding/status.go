@@ -59,7 +59,7 @@ func (f *Forwarder) whyRelayed(service config.Service, backend netip.AddrPort) (
 	if owner == nil {
 		return f.whyUnowned(service.Name, backend)
 	}
-	if !f.answers(owner) || owner.report.Stopping {
+	if !f.answers(owner) {
 		return "cpvip on its node does not answer", false
 	}
 	var servers []string

@@ -223,6 +223,8 @@ static __noinline int on_refusal(struct arrival *a, __u32 node) {
 	if ((route->nodes &= a->settings->candidates & ~refused))
 		return DROP;
 	uncount(a, route);
+	// No other node can have a flow that began here. A search would wait for those without a daemon.
+	route->searched |= route->chosen && !route->ended;
 	if (!is_syn(a->packet))
 		return search(a, route, refused);
 	a->packet->sender = route->client;

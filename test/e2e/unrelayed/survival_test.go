@@ -110,11 +110,12 @@ func TestDeathLosesOnlyTheDeadNodesOwnClients(t *testing.T) {
 			t.Parallel()
 			c := startDirect(t, rig.Options{VIPs: []netip.Addr{vip}, IPv6Only: vip.Is6()})
 			watches, hidden := watchEach(c, c.Client), watchEach(c, c.Client.Behind("laptop", lab.Masquerade))
-			relayed := c.OpenWatchOn(c.Nodes[1], c.Nodes[2].Host)
+			relayed := c.OpenWatch(c.Nodes[2].Host, c.Endpoint())
 			holder := c.AwaitHolder()
 			for _, node := range c.Others(holder) {
 				node.AwaitStatus("it knows the relayed client, and the holder's own two", func(s status.Status) bool { return s.ClientsToWake == 3 })
 			}
+			time.Sleep(500 * time.Millisecond) // an older list, with one of the spare watches, can be as long
 			holder.PowerOff()
 			for _, watch := range []*rig.Watch{watches[holder], hidden[holder], relayed} {
 				awaitEnd(t, watch)
@@ -194,6 +195,19 @@ func TestReloadChangesTheForwardingAndLosesNothing(t *testing.T) {
 	c.AwaitHolder().MustCLI("restart")
 	c.AwaitHolder().MustCLI("handover")
 	forwarded()
+}
+
+func TestReloadKeepsAFlowThatNoReportHasYet(t *testing.T) {
+	t.Parallel()
+	c := startDirect(t, inTurn)
+	holder, standby := c.Nodes[0], c.Nodes[1]
+	holder.WriteConfig(strings.ReplaceAll(c.Config, "direct", "relay"))
+	watches := map[*rig.Node]*rig.Watch{standby: c.OpenWatchOn(standby, c.Client)}
+	holder.MustCLI("reload")
+	lab.Consistently(t, time.Second, "the watch lives", func() bool {
+		requireAlive(t, watches, standby)
+		return true
+	})
 }
 
 func TestFlushesBreakNoFlowUnnoticed(t *testing.T) {
