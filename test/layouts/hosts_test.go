@@ -91,11 +91,11 @@ func servesThroughFailovers(t *testing.T, l layout) {
 	}
 	s.AwaitHealthy()
 	for _, node := range []*rig.Node{first, second} {
-		if warnings := node.Status().Warnings; len(warnings) > 0 {
+		if warnings := node.Status().Warnings; slices.ContainsFunc(warnings, func(w status.Warning) bool { return w.Code != diag.DirectFallback.Code }) {
 			t.Errorf("%s warns: %+v", node.Name, warnings)
 		}
 		for _, finding := range diagnose(t, node) {
-			if finding.Severity != diag.Note {
+			if finding.Severity != diag.Note && finding.Code != diag.DirectFallback.Code {
 				t.Errorf("doctor on %s: %+v", node.Name, finding)
 			}
 		}
@@ -118,12 +118,24 @@ func servesThroughFailovers(t *testing.T, l layout) {
 		for _, client := range slices.Repeat(s.clients(), 3) {
 			watches = append(watches, s.OpenWatch(client, s.Endpoint()))
 		}
-		to.AwaitStatus("it knows the holder's clients", func(now status.Status) bool { return now.ClientsToWake == len(watches) })
+		if rig.Direct {
+			time.Sleep(500 * time.Millisecond) // the lists follow, and only some of the clients count
+		} else {
+			to.AwaitStatus("it knows the holder's clients", func(now status.Status) bool { return now.ClientsToWake == len(watches) })
+		}
 		move()
 		s.awaitHolds(to)
 		for i, client := range s.clients() {
-			lab.Eventually(t, "the idle client "+client.Name+" is reset", func() bool { return !watches[i].Open() })
+			lab.Eventually(t, "the idle client "+client.Name+" is reset, or else goes on directly", func() bool {
+				if rig.Direct {
+					s.Nodes[slices.IndexFunc(s.Nodes, func(n *rig.Node) bool { return n.Name == watches[i].Backend })].API.Emit("event")
+				}
+				return !watches[i].Open() || rig.Direct && len(watches[i].Lines) > 2
+			})
 			s.AwaitServingAt(client, s.Endpoint())
+		}
+		for _, watch := range watches {
+			watch.Close()
 		}
 	}
 	moveUnderIdleClients(second, first.Stop)

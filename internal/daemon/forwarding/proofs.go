@@ -53,7 +53,7 @@ type setting struct {
 // any peer's, and no second port of the switch, so one good way is enough for them. It needs mu.
 func (f *Forwarder) verdict(endpoint netip.AddrPort, by *peer) (proven bool, failure string) {
 	if place, _ := f.placeOf(endpoint.Addr()); place.HolderOnly != "" {
-		return false, place.HolderOnly
+		return false, "on its node, " + place.HolderOnly
 	}
 	for way, p := range f.proofs {
 		if way.Endpoint == endpoint && (way.By == by.address || by == f.self) {
@@ -121,7 +121,7 @@ func (f *Forwarder) prove(ctx context.Context, way path, by *peer, p *proof, s s
 			p.proven, p.failure, p.misses = true, "", 0
 		} else if forwards && !by.report.Stopping && by.report.Run == s.run {
 			if p.misses++; p.misses >= proofTries {
-				p.proven, p.failure, mayBeStuck = false, err.Error(), s.isHolder
+				p.proven, p.failure, mayBeStuck = false, fmt.Sprintf("on the way from %s to it, %v", way.Endpoint.Addr(), err), s.isHolder
 			}
 		}
 	})

@@ -71,7 +71,7 @@ func (f *Forwarder) whyRelayed(service config.Service, backend netip.AddrPort) (
 		case !e.Server.IsValid():
 			return fmt.Sprintf("its node has no address in the family of %s", vip), true
 		case e.Failure != "":
-			return fmt.Sprintf("on the way from %s to it, %s", vip, e.Failure), true
+			return e.Failure, true
 		case !e.Proven && !slices.ContainsFunc(f.others(), (*peer).isFresh):
 			return "there is no other node to test the way with", false
 		case !e.Proven:
