@@ -53,6 +53,8 @@ type Place struct {
 	Indirect bool
 	// PeersElsewhere means that the nodes gossip on another network, so their silence says nothing about this one.
 	PeersElsewhere bool
+	// SourceRouted means that a rule routes this host's packets by their source address.
+	SourceRouted bool
 	// HolderOnly, if not empty, says why only a holder can answer from the VIP here, and how to change that.
 	HolderOnly string
 }
@@ -79,7 +81,8 @@ func (h *Host) Link() Link {
 func describePlace(place netif.Place) Place {
 	return Place{
 		Interface: place.Interface, Index: place.Index, MAC: place.MAC, Address: place.Address,
-		Inbound: slices.Clone(place.Inbound), Indirect: place.Indirect, PeersElsewhere: place.PeersElsewhere, HolderOnly: place.HolderOnly,
+		Inbound: slices.Clone(place.Inbound), Indirect: place.Indirect, PeersElsewhere: place.PeersElsewhere,
+		SourceRouted: place.SourceRouted, HolderOnly: place.HolderOnly,
 	}
 }
 

@@ -104,6 +104,7 @@ func (k *Kernel) Disown(connections []Connection, ask []netip.Addr) {
 		// A route to this host may be a new connection's, from the same port.
 		if ok && (k.objects.Routes.Lookup(&key, &known) != nil || known.Epoch != route.Epoch || known.Nodes != 0) {
 			_ = k.objects.Routes.Put(&key, &route) // without it, every node is asked
+			_ = k.objects.Handshakes.Delete(&key)  // a failed one would have the SYN-ACK dropped
 		}
 	}
 }

@@ -38,6 +38,8 @@ type Place struct {
 	Indirect bool
 	// PeersElsewhere means that the nodes gossip on another network, so their silence says nothing about this one.
 	PeersElsewhere bool
+	// SourceRouted means that a rule routes this host's packets by their source address.
+	SourceRouted bool
 	// HolderOnly, if not empty, says why only a holder can answer from the VIP here, and how to change that.
 	HolderOnly string
 	// Lease is the VIP with the prefix length that it is added with.

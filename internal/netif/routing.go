@@ -211,11 +211,21 @@ func (host inventory) whyHolderOnly(place Place, vip netip.Addr) string {
 	if i := slices.IndexFunc(host.vips, func(a address) bool { return a.prefix.Addr() == vip && !a.leased }); i >= 0 {
 		return fmt.Sprintf("%s has %s too: remove it there", host.links[host.vips[i].index].Name, vip)
 	}
+	if place.Address.BitLen() != vip.BitLen() {
+		return ""
+	}
 	// Replies are routed before they get the VIP as their source.
-	for _, rule := range host.rules {
-		alsoOwn := func(r netlink.Rule) bool { return r.Table == rule.Table && matchesSource(r, place.Address) }
-		if selects(rule, vip, place.Address) && !slices.ContainsFunc(host.rules, alsoOwn) {
-			return fmt.Sprintf("routing rule %d applies to %s and not to %s: add one for that address", rule.Priority, vip, place.Address)
+	pairs := [][2]netip.Addr{{vip, place.Address}}
+	// For an address on the interface, followOwnRule has done this half.
+	if !slices.ContainsFunc(host.own, func(a address) bool { return a.index == place.Index && a.prefix.Addr() == place.Address }) {
+		pairs = append(pairs, [2]netip.Addr{place.Address, vip})
+	}
+	for _, pair := range pairs {
+		for _, rule := range host.rules {
+			isTwin := func(r netlink.Rule) bool { return r.Table == rule.Table && matchesSource(r, pair[1]) }
+			if selects(rule, pair[0], pair[1]) && !slices.ContainsFunc(host.rules, isTwin) {
+				return fmt.Sprintf("routing rule %d applies to %s and not to %s: add one for that address", rule.Priority, pair[0], pair[1])
+			}
 		}
 	}
 	return ""

@@ -95,6 +95,7 @@ func (c *Conn) ReadState(options Options, current []Place) (State, error) {
 		found.Copies = append(found.Copies, host.describeCopy(a, found.Places))
 	}
 	for i, place := range found.Places {
+		found.Places[i].SourceRouted = slices.ContainsFunc(host.own, func(a address) bool { return host.hasRuleFor(a.prefix.Addr()) })
 		found.Places[i].HolderOnly = host.whyHolderOnly(place, options.Addresses[i])
 		if place.up {
 			found.Findings = append(found.Findings, host.checkReplies(place)...)

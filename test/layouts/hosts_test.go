@@ -123,6 +123,11 @@ func servesThroughFailovers(t *testing.T, l layout) {
 		} else {
 			to.AwaitStatus("it knows the holder's clients", func(now status.Status) bool { return now.ClientsToWake == len(watches) })
 		}
+		for _, node := range s.Nodes {
+			if strings.Contains(node.Log(), "got no direct answer") {
+				t.Errorf("%s sent a client on a path that does not work", node.Name)
+			}
+		}
 		move()
 		s.awaitHolds(to)
 		for i, client := range s.clients() {

@@ -49,7 +49,7 @@ func (f *Forwarder) updateEndpoints() {
 			e := cmp.Or(f.endpoints[address], &endpoint{})
 			f.endpoints[address], e.service, e.configured, e.wanted = e, s.Name, true, time.Now()
 			place, _ := f.placeOf(ip)
-			e.chooseServer(f.view.backends[s.Name], ip, place.Address)
+			e.chooseServer(f.view.backends[s.Name], ip, place)
 		}
 	}
 	maps.DeleteFunc(f.endpoints, func(address netip.AddrPort, e *endpoint) bool {
@@ -59,7 +59,7 @@ func (f *Forwarder) updateEndpoints() {
 }
 
 // chooseServer keeps the server of a backend that has gone, for its flows. The kernel cannot send a client to loopback.
-func (e *endpoint) chooseServer(all []backends.Backend, vip, own netip.Addr) {
+func (e *endpoint) chooseServer(all []backends.Backend, address netip.Addr, place vip.Place) {
 	i := slices.IndexFunc(all, func(b backends.Backend) bool { return b.Own && !b.Address.Addr().IsLoopback() })
 	if e.drained = i < 0 || all[i].Drained; i < 0 {
 		return
@@ -72,8 +72,12 @@ func (e *endpoint) chooseServer(all []backends.Backend, vip, own netip.Addr) {
 		}
 	}
 	// A server that is known in one family only most often listens in both. The kernel looks, for each client.
-	candidates := append(slices.Clone(b.Host), own)
-	if j := slices.IndexFunc(candidates, func(a netip.Addr) bool { return a.BitLen() == vip.BitLen() }); j >= 0 {
+	candidates := append(slices.Clone(b.Host), place.Address)
+	// Replies are routed by the server's address, so it must be the one that is routed like the VIP.
+	if place.SourceRouted {
+		candidates = slices.Insert(candidates, 0, place.Address)
+	}
+	if j := slices.IndexFunc(candidates, func(a netip.Addr) bool { return a.BitLen() == address.BitLen() }); j >= 0 {
 		e.server = netip.AddrPortFrom(candidates[j], b.Address.Port())
 	}
 }

@@ -76,6 +76,8 @@ static __always_inline int give_to_host(struct arrival *a, struct route *route) 
 		bpf_map_delete_elem(&routes, &a->packet->key);
 		return DROP;
 	}
+	// The client may have tried this node before it was relayed. That must not hold back the reset.
+	bpf_map_delete_elem(&handshakes, &a->packet->key);
 	// The waker answers to the address that a packet came from.
 	if (*(__u32 *)route->client.bytes || *(__u16 *)&route->client.bytes[4])
 		set_macs(a->skb, a->packet, &a->endpoint->mac, &route->client);
