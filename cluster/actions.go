@@ -36,6 +36,8 @@ func (l *electionLoop) do(ctx context.Context, action election.Action) {
 		l.endHandover(err)
 	case election.Evict:
 		seat.Evict()
+	case election.Route:
+		n.options.Routing.Advertise(Route{Present: action.Present, Preference: Preference(action.Preference)})
 	case election.Wake:
 		var waking context.Context
 		waking, l.stopWaking = context.WithCancel(ctx)

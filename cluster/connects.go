@@ -40,6 +40,10 @@ func (l *electionLoop) connectToVIP(ctx context.Context, action election.Action)
 	}
 	for _, port := range ports {
 		l.inBackground(ctx, func() func() {
+			if n.options.Routing != nil && !action.To.IsValid() {
+				outcome := n.askThroughRouters(ctx, netip.AddrPortFrom(vip, port))
+				return func() { l.machine.Connected(l.now, action.VIP, outcome) }
+			}
 			outcome := election.Silent
 			if !indirect || !isOnThisHost(vip) {
 				outcome = n.dialer.tryPort(ctx, netip.AddrPortFrom(vip, port), election.ConnectTimeout)
@@ -73,11 +77,16 @@ func (l *electionLoop) check(ctx context.Context, action election.Action) {
 				if targets[path].Local {
 					check = l.node.dialer.checkServer
 				}
-				// Where this host does not reach the VIP as a client does, only success means anything.
-				if !slices.Contains(indirect, target.Addr()) {
+				switch {
+				case l.node.options.Routing != nil && isOnThisHost(target.Addr()):
+					outcomes[i] = l.node.checkThroughRouters(ctx, target, targets[path].Local)
+				case !slices.Contains(indirect, target.Addr()):
 					outcomes[i] = check(ctx, target)
-				} else if outcomes[i] = election.Untried; !isOnThisHost(target.Addr()) && check(ctx, target) == election.Greeted {
+				// Where this host does not reach the VIP as a client does, only success means anything.
+				case !isOnThisHost(target.Addr()) && check(ctx, target) == election.Greeted:
 					outcomes[i] = election.Greeted
+				default:
+					outcomes[i] = election.Untried
 				}
 				if outcomes[i] != election.Greeted {
 					targets[path].offset.Add(1)

@@ -14,7 +14,7 @@ func (l *electionLoop) reportChanges() {
 	n := l.node
 	if settings := n.settings.Load(); settings != l.settings {
 		l.settings, l.catalog = settings, newCatalog(settings.Services, n.options.VIPs)
-		l.machine.Configure(l.now, settings.forElection())
+		l.machine.Configure(l.now, settings.forElection(n.options.Routing))
 		l.machine.SetServices(l.now, election.Services{ServiceList: l.catalog.ServiceList, Paths: l.catalog.paths})
 		l.staleView.Store(true)
 	}
@@ -27,9 +27,12 @@ func (l *electionLoop) reportChanges() {
 		l.machine.SetView(l.now, l.view())
 	}
 	l.gossiped = l.gossiped || n.members.Gossiping()
-	seen := n.options.Seat.Link()
+	seen := n.link()
 	link := election.Link{Up: seen.Up && len(seen.MACs) == len(n.options.VIPs) && l.gossiped, Leased: seen.Leased, Foreign: seen.Foreign}
 	link.Indirect, link.PeersElsewhere = slices.Contains(seen.Indirect, n.options.VIPs[0]), seen.PeersElsewhere
+	// Any node may answer for a routed VIP, so only the holder's own address shows that it can receive.
+	link.Indirect = link.Indirect || n.options.Routing != nil
+	link.CannotAnnounce, link.RouteIgnored = seen.CannotAnnounce, seen.RouteIgnored
 	for _, mac := range seen.MACs {
 		link.MACs = append(link.MACs, toMAC(mac))
 	}

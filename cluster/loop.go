@@ -58,7 +58,10 @@ func (l *electionLoop) init(n *Node) {
 	l.node, l.inputs, l.recheck, l.ended = n, make(chan func(), inputBacklog), async.NewSignal(), make(chan struct{})
 	l.stopWaking = func() {}
 	l.latestCatalog = newCatalog(n.options.Services, n.options.VIPs)
-	l.machine = election.New(election.Config{VIPs: n.options.VIPs, Boot: n.boot, Random: rand.Uint64, Settings: n.options.forElection()})
+	l.machine = election.New(election.Config{
+		VIPs: n.options.VIPs, Boot: n.boot, Random: rand.Uint64,
+		Routing: n.options.Routing.forElection(), Settings: n.options.forElection(n.options.Routing),
+	})
 }
 
 // clock includes suspended time, so that a resumed host notices the pause.
@@ -130,13 +133,16 @@ func (l *electionLoop) publishState() {
 	l.latest, l.latestCatalog = state, l.catalog
 	l.mu.Unlock()
 	l.node.members.Publish(func(meta *gossip.Meta) {
-		meta.Holding, meta.Faulty = state.Holding, state.Fault != ""
+		meta.Holding, meta.Faulty, meta.Route = state.Holding, state.Fault != "" || state.RouteFaulty, l.describeRoute(state)
 		meta.ProxyARP, meta.ProbesDropped, meta.Unreachable = state.Found.Answers, state.Found.Drops, state.HolderUnreachable
 		meta.Unreached, meta.Unsteady = state.UnreachableServices, state.Unsteady
 		if l.link != nil && len(l.link.MACs) > 0 {
 			meta.MAC = l.link.MACs[0]
 		}
 	})
+	if !state.Heard {
+		l.node.routed.returned.Store(0)
+	}
 	if before.Alone && !state.Alone {
 		l.node.clients.changed.Notify()
 	}

@@ -4,6 +4,7 @@
 // There is no quorum, so a single host can serve. The nodes agree by encrypted gossip which one is
 // next. Before that node takes the addresses, it checks by ARP or NDP that nothing answers for
 // them. The caller supplies a Seat, which adds and removes the addresses.
+// Hosts that share no LAN can do the same through routers; see Routing.
 package cluster
 
 import (
@@ -37,6 +38,7 @@ type Node struct {
 	members  *membership.Membership
 	loop     electionLoop
 	dialer   dialer
+	routed   routedDialer
 	clients  clientLists
 	arrivals arrivalLog
 	// saved is set by Resume, and again when Run ends by ErrSuspend.

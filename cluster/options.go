@@ -25,6 +25,8 @@ type Options struct {
 	// Port is for gossip, on TCP and UDP, and the same on every node.
 	Port uint16
 	Seat Seat
+	// Routing is nil on a LAN.
+	Routing *Routing
 	// Logger gets each change at info level or above, as a sentence. It may be nil.
 	Logger *zap.Logger
 	// Answer, if set, replies to other members' calls of Ask. A request may be a replay.
@@ -65,11 +67,16 @@ type Settings struct {
 	ConfigHash string
 	// SharedConfigHash, if set, is shown to them too. It is for a hash of only the settings that every node must share.
 	SharedConfigHash string
+	// RouteLifetime is how long routers may keep the route of a node that has died. It is for Options.Routing.
+	RouteLifetime time.Duration
 }
 
 func (o Options) check() error {
 	if len(o.VIPs) == 0 || o.Port == 0 {
 		return errors.New("a cluster needs a VIP and a port")
+	}
+	if o.Routing != nil && o.Routing.Advertise == nil {
+		return errors.New("routing needs Advertise")
 	}
 	return cmp.Or(o.Seat.check(), o.Settings.check())
 }
@@ -102,9 +109,9 @@ func (s Settings) forMembership() membership.Settings {
 	return membership.Settings{Peers: s.Peers, Secrets: s.Secrets, ForgetAfter: s.ForgetAfter}
 }
 
-func (s Settings) forElection() election.Settings {
-	settings := election.Settings{FailoverTime: s.FailoverTime}
-	if s.AskByTCP {
+func (s Settings) forElection(routing *Routing) election.Settings {
+	settings := election.Settings{FailoverTime: s.FailoverTime, RouteLifetime: s.RouteLifetime}
+	if s.AskByTCP || routing != nil {
 		settings.Ask = election.AskByTCP
 	} else if s.AlsoAskByTCP {
 		settings.Ask = election.AskByBoth

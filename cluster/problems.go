@@ -15,7 +15,7 @@ import (
 
 // Problem is something that an operator should fix. Its code is stable:
 // address-in-use, gossip-blocked, holder-fault, member-missing, name-clash,
-// probes-dropped, proxy-arp, vip-unreachable or wrong-secret.
+// probes-dropped, proxy-arp, route-not-preferred, vip-unreachable or wrong-secret.
 type Problem struct {
 	Code, Message string
 	// Fix is what to do, as a sentence. Message ends with the same advice.
@@ -95,6 +95,9 @@ func (d *diagnosis) hasAnswered(m membership.Member) bool {
 
 // checkNetwork reports what the members have found out about the network.
 func (d *diagnosis) checkNetwork() {
+	if d.node.routed.returned.Load() >= returnedLimit && d.state.Route >= election.Backup {
+		d.add(diag.RouteNotPreferred.New("%s holds the VIP, and this node's routers send the VIP's packets here", d.state.HolderName))
+	}
 	settings := d.node.settings.Load()
 	probesOnly := !settings.AskByTCP && !settings.AlsoAskByTCP
 	for _, m := range d.members {
@@ -104,7 +107,10 @@ func (d *diagnosis) checkNetwork() {
 		if probesOnly && m.Alive && m.Meta.ProbesDropped {
 			d.add(diag.ProbesDropped.New("%s found that the network drops ARP probes, so a stalled holder would lead to a second one", m.Meta.Name))
 		}
-		if m.Alive && m.Meta.Unreachable {
+		// On a routed network the connect is to the holder's own address.
+		if m.Alive && m.Meta.Unreachable && d.node.options.Routing != nil {
+			d.add(diag.GossipBlocked.New("%s hears the holder, but cannot connect to its TCP port %d", m.Meta.Name, d.node.options.Port))
+		} else if m.Alive && m.Meta.Unreachable {
 			d.add(diag.VIPUnreachable.New("%s hears the holder, but cannot connect to %s",
 				m.Meta.Name, netip.AddrPortFrom(d.node.options.VIPs[0], d.node.options.Port)))
 		}

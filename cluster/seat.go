@@ -91,6 +91,9 @@ type Link struct {
 	Indirect []netip.Addr
 	// PeersElsewhere means that the nodes gossip on another network, so their silence says nothing about the first VIP's.
 	PeersElsewhere bool
+	// These are for Options.Routing. CannotAnnounce means that no router can be told of a VIP.
+	// RouteIgnored means that this node holds the VIPs, and no router sends their packets here.
+	CannotAnnounce, RouteIgnored bool
 }
 
 // Sighting is an ARP or NDP frame about a VIP, from another host.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cpvip/cpvip/cluster/internal/election"
 	"github.com/cpvip/cpvip/cluster/internal/membership"
+	"github.com/cpvip/cpvip/internal/gossip"
 )
 
 // Snapshot is the cluster as one node sees it.
@@ -64,6 +65,8 @@ type Member struct {
 	// ExtraVIPs means that it has others besides.
 	LacksVIPs []netip.Addr
 	ExtraVIPs bool
+	// Route is what it announces on a routed network, such as RouteBackup. It is empty on a LAN.
+	Route string
 }
 
 // Snapshot returns what this node knows now.
@@ -91,6 +94,7 @@ func (n *Node) Snapshot() Snapshot {
 		}
 		if noBackend, unreachable := catalog.Unserved(m.Meta); m.Alive {
 			member.NoBackend, member.Unreachable, member.Unsteady = catalog.NamesOf(noBackend), catalog.NamesOf(unreachable), m.Meta.Unsteady
+			member.Route = gossip.Truncate(m.Meta.Route)
 			member.LacksVIPs = m.Meta.VIPs.Lacks(n.options.VIPs)
 			member.ExtraVIPs = m.Meta.VIPs.Len() > len(n.options.VIPs)-len(member.LacksVIPs)
 		}

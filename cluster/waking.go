@@ -20,6 +20,14 @@ const listMemory = 5 * time.Second
 // wakePauses come before each round of waking. A client answers at most once in 500 ms.
 var wakePauses = [...]time.Duration{0, 550 * time.Millisecond, 1200 * time.Millisecond}
 
+// latePauses come before the further rounds on a routed network, where the
+// clients' answers are lost for as long as routers keep the last holder's route.
+func latePauses(routeLifetime time.Duration) []time.Duration {
+	const rounds = 30
+	pause := max(time.Second, routeLifetime/rounds)
+	return slices.Repeat([]time.Duration{pause}, int(routeLifetime/pause)+1)
+}
+
 // clientLists has the lists of clients that holders have sent to this node.
 type clientLists struct {
 	// changed wakes the goroutine that sends this node's own list.
@@ -106,7 +114,14 @@ func (c *clientLists) toWake(vips []netip.Addr) (clients []Connection) {
 // It is for a holder. whose is for the log, as in "the last holder's".
 func (n *Node) Wake(ctx context.Context, clients []Connection, whose string) {
 	told := 0
-	for _, pause := range wakePauses {
+	pauses := wakePauses[:]
+	if n.options.Routing != nil {
+		pauses = slices.Concat(pauses, latePauses(n.settings.Load().RouteLifetime))
+	}
+	for round, pause := range pauses {
+		if round >= len(wakePauses) && told >= len(clients) {
+			break
+		}
 		if len(clients) == 0 || !async.Sleep(ctx, pause) {
 			return
 		}

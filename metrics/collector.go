@@ -25,6 +25,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s, to := c.snapshot(), scrape(out)
 	to.node(s)
 	to.cluster(s)
+	to.routing(s)
 	for _, service := range s.Services {
 		to.service(service)
 	}
@@ -76,6 +77,28 @@ func (to scrape) cluster(s Snapshot) {
 	}
 	for reason, count := range s.NeighborDropped {
 		to.add(dropped, float64(count), "neighbor", reason)
+	}
+}
+
+func (to scrape) routing(s Snapshot) {
+	if s.Route != "" {
+		for _, state := range [...]string{"preferred", "backup", "none", "failing"} {
+			to.add(routeState, oneIf(s.Route == state), state)
+		}
+	}
+	if s.RouteInUse != nil {
+		to.add(routeInUse, oneIf(*s.RouteInUse))
+	}
+	for _, session := range s.Sessions {
+		to.add(sessionUp, oneIf(session.Established), session.Router)
+		to.add(sessionDrops, float64(session.Drops), session.Router)
+		to.add(sessionRoutes, float64(session.Announced), session.Router)
+		if session.InUse != nil {
+			to.add(sessionInUse, oneIf(*session.InUse), session.Router)
+		}
+		if session.BFDUp != nil {
+			to.add(bfdUp, oneIf(*session.BFDUp), session.Router)
+		}
 	}
 }
 

@@ -30,6 +30,14 @@ var (
 	vipTransitions = counter("vip_transitions_total", "Times that this node took or released the VIP.")
 	vipWoken       = counter("vip_clients_woken_total", "Clients of the last holder that answered when this node told them to reconnect.")
 
+	routeState    = gauge("route_state", "1 for what this node announces on a routed network, 0 for the others.", "state")
+	routeInUse    = gauge("route_in_use", "On the holder: 1 if a router sends the VIP's packets here, 0 if none does; absent when that is not known.")
+	sessionUp     = gauge("bgp_session_up", "1 while the session with the router is established, else 0.", "router")
+	sessionDrops  = counter("bgp_session_drops_total", "Times that the session was established and ended.", "router")
+	sessionRoutes = gauge("bgp_announced_routes", "Routes that the router has been sent.", "router")
+	sessionInUse  = gauge("bgp_route_in_use", "On the holder: 1 if the router sends the VIP's packets here, 0 if not; absent when that is not known.", "router")
+	bfdUp         = gauge("bfd_session_up", "1 while BFD with the router is up, else 0; absent without BFD.", "router")
+
 	members = gauge("cluster_members", "Members that this node knows of, itself included.", "state")
 	dropped = counter("dropped_packets_total", "Gossip and neighbour (ARP, NDP) packets that were unusable.", "protocol", "reason")
 	spliced = counter("spliced_bytes_total", "Bytes relayed by splice, without being copied.")
@@ -56,6 +64,7 @@ var (
 var families = []family{
 	buildInfo, health, warnings, configInfo, configOK, configTime,
 	vipInfo, vipHolder, vipTransitions, vipWoken, members, dropped, spliced, logDropped,
+	routeState, routeInUse, sessionUp, sessionDrops, sessionRoutes, sessionInUse, bfdUp,
 	serviceConnections, serviceLimit, serviceRefused, serviceServedHere, serviceReachable, serviceServing,
 	backendState, backendOpen, backendConnections, backendFailures, backendBytes, backendDirect, backendStart, backendExpiry,
 }

@@ -22,6 +22,13 @@ type Snapshot struct {
 	// ClientsWoken counts the clients of a dead holder that were told to reconnect.
 	ClientsWoken uint64
 
+	// Route is "preferred", "backup", "none" or "failing" on a routed network, and empty on a LAN.
+	Route string
+	// RouteInUse says whether routers send the VIPs' packets to this node. It is nil if that is not known.
+	RouteInUse *bool
+	// Sessions have distinct routers.
+	Sessions []Session
+
 	// MembersAlive includes this node.
 	MembersAlive, MembersMissing int
 	// GossipDropped and NeighborDropped count unusable packets, by reason.
@@ -38,6 +45,18 @@ type Snapshot struct {
 	LogLinesDropped uint64
 	// Services have distinct names.
 	Services []Service
+}
+
+// Session is a BGP session with a router.
+type Session struct {
+	Router      string
+	Established bool
+	// Announced counts the routes that the router has been sent.
+	Announced int
+	// Drops counts the times that it was established and ended.
+	Drops uint64
+	// BFDUp is nil without BFD. InUse is as Snapshot.RouteInUse, for this router.
+	BFDUp, InUse *bool
 }
 
 // Service is a balanced port or range.

@@ -30,6 +30,11 @@ type Options struct {
 	// Peers are the nodes' own addresses. Of several interfaces in a VIP's subnet, the one
 	// that has one of them is used. An Interface with no address needs one on another.
 	Peers []netip.Addr
+	// Routed means that routers bring the clients, and the caller tells them where the addresses are. Those
+	// then go on lo unless Interface is set, and the Host neither probes nor announces.
+	Routed bool
+	// Routers are those by which clients may arrive, beside the host's default gateway.
+	Routers []netip.Addr
 }
 
 // Host is this machine's side of a set of VIPs. Its methods are safe for concurrent use.

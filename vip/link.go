@@ -106,7 +106,7 @@ func (h *Host) refresh() error {
 	var stale []*neighbor.Socket
 	if found.Problem != nil || h.sockets == nil || !slices.EqualFunc(found.Places, h.state.Places, sameInterface) {
 		stale, h.sockets = h.sockets, nil
-		if found.Problem == nil {
+		if found.Problem == nil && !h.options.Routed {
 			found.Problem = h.openSockets(found.Places)
 		}
 	}

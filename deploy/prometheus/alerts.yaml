@@ -105,3 +105,37 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} refused its new config, and still runs the previous one."
+
+      - alert: CpvipBGPSessionDown
+        expr: cpvip_bgp_session_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no BGP session with {{ $labels.router }}."
+
+      - alert: CpvipBGPSessionFlapping
+        expr: increase(cpvip_bgp_session_drops_total[15m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "The BGP session of {{ $labels.instance }} with {{ $labels.router }} keeps ending."
+
+      - alert: CpvipBFDDown
+        expr: cpvip_bfd_session_up == 0 and cpvip_bgp_session_up == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "BFD between {{ $labels.instance }} and {{ $labels.router }} is down."
+
+      - alert: CpvipRouteFiltered
+        expr: cpvip_bgp_route_in_use == 0 and cpvip_bgp_session_up == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.router }} does not use the route of the holder, {{ $labels.instance }}."
+
+      - alert: CpvipNotRouted
+        expr: cpvip_route_in_use == 0 or (cpvip_vip_holder == 1 and on (job, instance) cpvip_route_state{state="failing"} == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No router sends the VIP's packets to the holder, {{ $labels.instance }}."

@@ -59,7 +59,21 @@ func snapshotOf(s status.Status) metrics.Snapshot {
 	for _, service := range s.Services {
 		snapshot.Services = append(snapshot.Services, serviceOf(service))
 	}
+	if s.Routing != nil {
+		snapshot.Route, snapshot.RouteInUse = s.Routing.Route, s.Routing.Forwarded
+		for _, session := range s.Routing.Sessions {
+			snapshot.Sessions = append(snapshot.Sessions, sessionOf(session))
+		}
+	}
 	return snapshot
+}
+
+func sessionOf(s status.Session) metrics.Session {
+	session := metrics.Session{Router: s.Router, Established: s.State == status.SessionEstablished, Announced: len(s.Announced), Drops: s.Drops, InUse: s.Forwarded}
+	if s.BFD != "" {
+		session.BFDUp = new(s.BFD == status.BFDUp)
+	}
+	return session
 }
 
 func serviceOf(s status.Service) metrics.Service {

@@ -9,11 +9,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cpvip/cpvip/internal/daemon"
+	"github.com/cpvip/cpvip/internal/hostroute"
 	"github.com/cpvip/cpvip/internal/statedir"
 )
 
 func (a *app) runCommand() *cobra.Command {
 	var checkRestart bool
+	var guardedRoutes string
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Run the daemon, in the foreground",
@@ -28,6 +30,10 @@ The log goes to standard error.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if checkRestart {
 				return daemon.CheckRestart(cmd.Context(), a.configPath, a.Stdin, a.Stdout)
+			}
+			if guardedRoutes != "" {
+				signal.Ignore(syscall.SIGHUP)
+				return hostroute.RunGuard(cmd.Context(), guardedRoutes)
 			}
 			hangups := make(chan os.Signal, 1)
 			signal.Notify(hangups, syscall.SIGHUP)
@@ -55,5 +61,7 @@ The log goes to standard error.`,
 	}
 	cmd.Flags().BoolVar(&checkRestart, daemon.CheckRestartFlag, false, "say whether this program could take over from a running daemon")
 	cmd.Flags().Lookup(daemon.CheckRestartFlag).Hidden = true
+	cmd.Flags().StringVar(&guardedRoutes, hostroute.GuardFlag, "", "remove these routes when the VIP's lease ends")
+	cmd.Flags().Lookup(hostroute.GuardFlag).Hidden = true
 	return cmd
 }

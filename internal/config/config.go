@@ -39,12 +39,18 @@ type Config struct {
 	// Notify is a program and its arguments.
 	Notify        []string      `key:"notify,custom,private" aka:"notifymaster hook"`
 	NotifyTimeout time.Duration `key:"notifyTimeout" default:"30s" min:"100ms" max:"1h"`
+	// The sections BGP and Route are in announce.go.
+	Announce Announce `key:"announce,restart" oneof:"neighbor bgp route"`
+	BGP      BGP      `key:"bgp,custom"`
+	Route    Route    `key:"route,custom"`
 
 	// asWritten maps each resolved relative path back to how it was written,
 	// so that the hash does not depend on the file's folder.
 	asWritten map[string]string
 	// fileSecrets is a pointer because fmt would print an unexported list in the clear.
 	fileSecrets *[]Secret
+	// passwords has the routers' by file, once they have been read.
+	passwords map[string]password
 }
 
 // KubeadmCA is where kubeadm keeps the cluster's CA. It is the default for

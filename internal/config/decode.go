@@ -38,6 +38,7 @@ var syntaxes = map[string]func(value) any{
 	"host":      parsedBy(ParseHost),
 	"interface": parsedBy(ParseInterface),
 	"urlPath":   parsedBy(ParseCheckPath),
+	"asn":       parsedBy(ParseAS),
 }
 
 func parsedBy[T any](parse func(string) (T, error)) func(value) any {

@@ -138,6 +138,9 @@ func describeEntries(list []document) (ids []string, settings map[string]string)
 			rest = append(rest, fmt.Sprintf("%s %v", s.name, s.value))
 		}
 		id := fmt.Sprint(entry[0].value)
+		for n := 2; slices.Contains(ids, id); n++ {
+			id = fmt.Sprintf("%v (entry %d)", entry[0].value, n)
+		}
 		ids, settings[id] = append(ids, id), english.WordSeries(rest, "and")
 	}
 	return ids, settings

@@ -78,8 +78,13 @@ func flatten(t *testing.T, c *Config) map[string]string {
 
 func TestTheReferenceMatchesTheCode(t *testing.T) {
 	reference := mustRead(t, referencePath)
-	prefixes := map[string]string{"Top level": "", "Services": "services[].", "Backends": "services[].backends[].", "Checks": "services[].check."}
+	prefixes := map[string]string{"Top level": "", "Services": "services[].", "Backends": "services[].backends[].", "Checks": "services[].check.", "Routers": "bgp.routers[]."}
 	defaults := flatten(t, mustParse(t, threeLines+"services: [{port: 6443, backends: [a]}]"))
+	for key, value := range flatten(t, mustParse(t, threeLines+oneRouter)) {
+		if strings.HasPrefix(key, "bgp.routers[]") {
+			defaults[key] = value
+		}
+	}
 	row := regexp.MustCompile("(?m)^\\| `([a-zA-Z.]+)` \\| (.*) \\| (.*) \\|$")
 	literal := regexp.MustCompile("^`([^`]*)`$")
 
@@ -118,7 +123,7 @@ func TestTheReferenceMatchesTheCode(t *testing.T) {
 
 	for what, limit := range map[string]any{
 		"Size of a file": fmt.Sprint(text.MaxFileSize>>20, " MiB"), "VIPs": MaxVIPs, "Peers": MaxPeers, "Secrets": maxSecrets,
-		"Services": MaxServices, "Backends of a service": MaxBackends, "Addresses of a service": maxServiceAddresses,
+		"Routers": MaxRouters, "Communities": maxCommunities, "Services": MaxServices, "Backends of a service": MaxBackends, "Addresses of a service": maxServiceAddresses,
 		"Addresses in `http.listen`": maxListens, "Levels of YAML nesting": yamldoc.MaxDepth,
 		"IPv4 VIPs, because of [the ARP budget](network-internals.md#the-arp-budget)": MaxIPv4VIPs,
 		"Size with YAML aliases expanded":                                             fmt.Sprint(yamldoc.MaxExpanded>>20, " MiB"),

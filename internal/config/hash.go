@@ -46,7 +46,7 @@ var firstKeys = strings.Fields(`
 	services[].check.serverName services[].check.certFile services[].check.keyFile services[].check.tokenFile
 	services[].check.interval services[].check.timeout services[].check.rise services[].check.fall`)
 
-// defaultDocument has one entry in each list of sections, and sets nothing else.
+// defaultDocument has one service with one backend, and sets nothing else.
 var defaultDocument = sync.OnceValue(func() document {
 	c, err := Parse("", []byte("services: [{port: 1, backends: [a]}]"))
 	if err != nil {
@@ -54,6 +54,13 @@ var defaultDocument = sync.OnceValue(func() document {
 	}
 	return c.document()
 })
+
+// defaultEntry is for a list of sections that is empty by default.
+func defaultEntry(t reflect.Type) document {
+	entry := reflect.New(t).Elem()
+	value{reader: &reader{}}.decodeSection(entry)
+	return documentOf(entry)
+}
 
 func (c *Config) hash(shared bool) string {
 	normal := *c
@@ -81,6 +88,9 @@ func (c *Config) hashed(d, defaults document, shared bool) (kept document) {
 			s.value = c.hashed(value, sectionDefaults, shared)
 		case []document:
 			itemDefaults, _ := defaults[i].value.([]document)
+			if len(itemDefaults) == 0 {
+				itemDefaults = []document{defaultEntry(s.field.Type.Elem())}
+			}
 			items := make([]document, len(value))
 			for n, item := range value {
 				items[n] = c.hashed(item, itemDefaults[0], shared)

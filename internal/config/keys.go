@@ -15,7 +15,7 @@ import (
 //	default:"2"            for a number, a duration, a bool or plain text
 //	min:"1" max:"1000"     the range of a number or a duration; max also limits the bytes of text
 //	oneof:"a b c"          the choices; the first is the default, and an int field gets the index
-//	as:"file"              the syntax: file, port, host, interface or urlPath
+//	as:"file"              the syntax: file, port, host, interface, urlPath or asn
 //	zero:"never"           a duration that can be switched off, and the word that shows it
 //	only:"tls"             the types of check that use the key: http, tls or tlsOrHTTP
 //	aka:"nodes members"    other tools' names for it, in lower case, for suggestions

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -33,11 +34,11 @@ func LoadText(path string, content []byte) (*Config, error) {
 }
 
 // Validate is Load for a file that is yet to be used: it refuses those
-// too, and checks secretFile where this machine has it.
+// too, and checks secretFile and the routers' passwords where this machine has them.
 func Validate(path string) (*Config, error) {
 	c, err := load(&reader{path: path})
 	if err == nil {
-		err = c.checkSecretFile()
+		err = cmp.Or(c.checkSecretFile(), c.checkPasswordFiles())
 	}
 	if err != nil {
 		return nil, err

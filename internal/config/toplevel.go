@@ -18,7 +18,7 @@ func readConfig(file value) *Config {
 
 	top.get("vip").refuseBlank()
 	c.VIPs = distinct(top.get("vip"), MaxVIPs, c.parseVIP)
-	if count := CountIPv4(c.VIPs); count > MaxIPv4VIPs && !file.inUse {
+	if count := CountIPv4(c.VIPs); c.HasTooManyVIPs() && !file.inUse {
 		top.get("vip").fail(fmt.Sprintf("there are %d IPv4 VIPs, too many to announce at once after a failover; the limit is %d", count, MaxIPv4VIPs),
 			"serve more ports on fewer VIPs, or give the rest to a second cpvip with its own gossipPort")
 	}
@@ -27,6 +27,7 @@ func readConfig(file value) *Config {
 	c.readHTTP(top)
 	c.readServices(top)
 	c.readNotify(top)
+	c.readAnnounce(top)
 	return c
 }
 

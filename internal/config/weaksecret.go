@@ -44,17 +44,25 @@ func CheckSecrets(secrets []Secret) error {
 // checkSecretFile skips a file that is missing, private or a pipe, since the
 // config may be meant for another machine.
 func (c *Config) checkSecretFile() error {
-	if info, err := os.Stat(c.SecretFile); err != nil || !info.Mode().IsRegular() || len(c.VIPs) == 0 {
-		return nil //nolint:nilerr // There is nothing to check.
+	if !isRegularFile(c.SecretFile) || len(c.VIPs) == 0 {
+		return nil
 	}
 	secrets, err := c.ReadSecrets()
-	if refusal, ok := errors.AsType[*Error](err); ok {
-		if refusal.readErr != nil && !errors.Is(refusal.readErr, text.ErrNotText) && !errors.Is(refusal.readErr, text.ErrTooLarge) {
-			return nil
-		}
+	if isBadContent(err) {
 		return err
 	}
 	at := value{reader: &reader{path: c.Path}, key: "secretFile"}
 	at.accept(CheckSecrets(secrets))
 	return at.problems.orNil()
+}
+
+func isRegularFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// isBadContent is false for a file that this user only may not read.
+func isBadContent(err error) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && (refusal.readErr == nil || errors.Is(refusal.readErr, text.ErrNotText) || errors.Is(refusal.readErr, text.ErrTooLarge))
 }

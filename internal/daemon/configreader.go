@@ -15,7 +15,7 @@ const maxHungReads = 100
 // interrupted, so one that hangs is abandoned, and its result is never used.
 type configReader struct{ running atomic.Int32 }
 
-// read returns the file's text, and a config whose ReadSecrets no longer touches
+// read returns the file's text, and a config whose ReadSecrets and Password no longer touch
 // the disk. Unless ctx is canceled, its errors are *config.Error.
 func (r *configReader) read(ctx context.Context, path string) (*config.Config, []byte, error) {
 	var text []byte
@@ -30,6 +30,12 @@ func (r *configReader) read(ctx context.Context, path string) (*config.Config, [
 		err = r.await(ctx, config.Problem{File: path, Key: "secretFile"}, func() error {
 			_, err := cfg.ReadSecrets()
 			return err
+		})
+	}
+	if err == nil && len(cfg.BGP.Routers) > 0 {
+		err = r.await(ctx, config.Problem{File: path, Key: "bgp.routers"}, func() error {
+			cfg.ReadPasswords()
+			return nil
 		})
 	}
 	if err != nil {

@@ -46,6 +46,8 @@ type handoff struct {
 		Version string
 		FD      int
 		Secrets []string
+		// Passwords are the routers', by file.
+		Passwords map[string]string
 	}
 	Config []byte
 
@@ -87,6 +89,9 @@ func (h *handoff) compare(next *config.Config) ([]string, error) {
 	}
 	changes, keys := config.Diff(previous, next)
 	fixed := slices.DeleteFunc(keys, func(key string) bool { return !slices.Contains(failover.FixedKeys, key) })
+	if len(fixed) > 0 && h.Failover.Holding && previous.Announce == config.AnnounceBGP {
+		return nil, fmt.Errorf("%s cannot change while this node announces the VIP: stop the daemon and start it again", english.WordSeries(fixed, "and"))
+	}
 	if len(fixed) > 0 && h.Failover.Holding {
 		return nil, fmt.Errorf("%s cannot change while this node holds the VIP: run `cpvip handover` first, or stop the daemon and start it again",
 			english.WordSeries(fixed, "and"))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -93,6 +94,10 @@ func (d *daemon) reload(ctx context.Context, current *config.Config) (config.Cha
 	}
 	if newSecrets && next.SecretFile != "" {
 		changes = append(changes, config.Change{Key: "secretFile", Description: "its secrets changed"})
+	}
+	// A change to the routers is listed already.
+	if !maps.Equal(current.RevealPasswords(), next.RevealPasswords()) && !slices.Contains(changes.Keys(), "bgp.routers") {
+		changes = append(changes, config.Change{Key: "bgp.routers", Description: "a password changed"})
 	}
 	d.log.setLevel(next.Log.Level)
 	d.logConnections(next.Log.Connections)

@@ -58,7 +58,7 @@ func (d *daemon) Restart(ctx context.Context) (id uint64, err error) {
 	h.Previous.Version, h.Previous.Secrets, h.Config = status.Version, nil, active.text
 	if d.failover != nil {
 		secrets, _ := active.ReadSecrets() // they were read with the config
-		h.Previous.Secrets = config.Reveal(secrets)
+		h.Previous.Secrets, h.Previous.Passwords = config.Reveal(secrets), active.RevealPasswords()
 	}
 	h.Restarts = append(h.Restarts[max(0, len(h.Restarts)+1-restartMemory):], restart{ID: rand.Uint64()})
 	d.stop(errSuspend)
@@ -88,7 +88,7 @@ func (d *daemon) checkProgram(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, checkRestartTimeout)
 	defer cancel()
 	trial := handoff{Version: handoffVersion, Config: d.config.Load().text, Services: d.services.Save()}
-	trial.Failover.Holding = d.snapshot().Holding
+	trial.Failover.Holding = d.failover != nil && d.failover.HasVIP()
 
 	program := d.handoff.Program
 	child := exec.CommandContext(ctx, program, slices.Concat(os.Args[1:], []string{"--" + CheckRestartFlag})...)

@@ -40,6 +40,7 @@ func (d *daemon) firstConfig(ctx context.Context) (cfg *config.Config, text []by
 		// No file is read, since one may be why the restart failed.
 		if cfg, err = config.LoadText(d.ConfigPath, d.handoff.Config); err == nil {
 			cfg.AssumeSecrets(d.handoff.Previous.Secrets)
+			cfg.AssumePasswords(d.handoff.Previous.Passwords)
 		}
 		return cfg, d.handoff.Config, err
 	}

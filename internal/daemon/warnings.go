@@ -32,8 +32,8 @@ func (d *daemon) warnings() (warnings []status.Warning) {
 	if d.config.Load().weakSecret {
 		findings = append(findings, diag.WeakSecret.New("the secret looks like a placeholder or an example"))
 	}
-	if count := config.CountIPv4(d.config.Load().VIPs); count > config.MaxIPv4VIPs {
-		findings = append(findings, diag.TooManyVIPs.New("there are %d IPv4 VIPs, and only the first %d fail over at once", count, config.MaxIPv4VIPs))
+	if cfg := d.config.Load(); cfg.HasTooManyVIPs() {
+		findings = append(findings, diag.TooManyVIPs.New("there are %d IPv4 VIPs, and only the first %d fail over at once", config.CountIPv4(cfg.VIPs), config.MaxIPv4VIPs))
 	}
 	for _, finding := range findings {
 		warnings = append(warnings, status.WarningOf(finding))

@@ -51,8 +51,8 @@ var (
 		Why:   "The ARP budget announces four at once, so after a failover the others answer a second or more later.",
 		Fix:   "Serve more ports on fewer VIPs, or give the rest to a second cpvip with its own gossipPort."})
 	SecretReadable = aboutDaemon.define(Kind{Code: "secret-readable", Severity: Warning, DoctorOnly: true,
-		Cause: "Every user can read the secret, or a health check's key or token.",
-		Why:   "Any user of this host can use it to act as cpvip: the secret towards the other nodes, and a key or token towards the backends.",
+		Cause: "Every user can read the secret, a router's password, or a health check's key or token.",
+		Why:   "Any user of this host can use it to act as cpvip: the secret towards the other nodes, a password towards the router, and a key or token towards the backends.",
 		Fix:   "Make the file readable only by its owner."})
 	FileNotRoots = aboutDaemon.define(Kind{Code: "file-not-roots", Severity: Failure, DoctorOnly: true,
 		Cause: "A private file belongs to a user other than root.",

@@ -26,11 +26,12 @@ var (
 	aboutDaemon       = &topic{title: "The daemon and its files"}
 	aboutHost         = &topic{title: "The host"}
 	aboutVIP          = &topic{title: "The VIP"}
+	aboutRouting      = &topic{title: "Routed networks"}
 	aboutMembers      = &topic{title: "The other nodes"}
 	aboutBackends     = &topic{title: "Backends and health checks"}
 	aboutCertificates = &topic{title: "Certificates and the endpoint"}
 
-	topics = []*topic{aboutDaemon, aboutHost, aboutVIP, aboutMembers, aboutBackends, aboutCertificates}
+	topics = []*topic{aboutDaemon, aboutHost, aboutVIP, aboutRouting, aboutMembers, aboutBackends, aboutCertificates}
 )
 
 func (t *topic) define(kind Kind) Kind {

@@ -72,7 +72,7 @@ func (x *exam) askForVIPs(ctx context.Context) []diag.Finding {
 
 // askFor asks the network who has an address, in the way that the daemon would.
 func (x *exam) askFor(ctx context.Context, place netif.Place, address netip.Addr) []diag.Finding {
-	if x.Config.ConflictCheck != config.ConflictTCP {
+	if x.Config.ConflictCheck != config.ConflictTCP && !x.Config.Routed() {
 		mac, err := neighbor.WhoHas(ctx, place.NetInterface(), address)
 		if err != nil {
 			return unchecked("who has the VIP", err)
@@ -85,7 +85,7 @@ func (x *exam) askFor(ctx context.Context, place netif.Place, address netip.Addr
 	}
 	// A hidden copy on this host would answer too, and a router on the way may refuse.
 	if x.Config.ConflictCheck != config.ConflictNeighbor && !x.isLocal(address) {
-		if _, err := connect(ctx, netip.AddrPortFrom(address, x.Config.GossipPort), false); err == nil || errors.Is(err, syscall.ECONNREFUSED) && !place.Indirect {
+		if _, err := connect(ctx, netip.AddrPortFrom(address, x.Config.GossipPort), false); err == nil || errors.Is(err, syscall.ECONNREFUSED) && !place.Indirect && !x.Config.Routed() {
 			return []diag.Finding{diag.AddressInUse.New("a machine that is not a node of this cluster answers TCP at %s", address)}
 		}
 	}

@@ -52,6 +52,7 @@ type exam struct {
 	processes func() ([]program, error)
 	listeners func() ([]listener, error)
 	services  func() []service
+	routing   func() routing
 }
 
 type check struct {
@@ -83,6 +84,9 @@ func Examine(ctx context.Context, options Options) Report {
 	x := newExam(ctx, options)
 
 	wanted := slices.DeleteFunc(slices.Clone(checks), func(c check) bool { return c.needsVIP && !x.hasVIP() })
+	if x.Config.Routed() {
+		wanted = append(wanted, check{"routers", true, (*exam).checkRouters})
+	}
 	pending := make([]chan []diag.Finding, len(wanted))
 	for i, c := range wanted {
 		pending[i] = make(chan []diag.Finding, 1)
@@ -98,6 +102,9 @@ func Examine(ctx context.Context, options Options) Report {
 		report.add(c.name, await(ctx, c.name, pending[i]))
 	}
 	report.add("daemon-warnings", x.daemonWarnings(report.Findings))
+	if x.Config.Routed() && ctx.Err() == nil {
+		report.Routing = x.routing().shown
+	}
 	return report
 }
 
@@ -120,13 +127,17 @@ func newExam(ctx context.Context, options Options) *exam {
 	x.network = sync.OnceValues(func() (netif.State, error) {
 		limited, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
-		return netif.ReadState(netif.Options{Addresses: x.Config.VIPs, Interface: x.Config.Interface, Prefixes: x.Config.VIPPrefixes, Peers: resolve.All(limited, x.Config.Peers)})
+		return netif.ReadState(netif.Options{
+			Addresses: x.Config.VIPs, Interface: x.Config.Interface, Prefixes: x.Config.VIPPrefixes, Peers: resolve.All(limited, x.Config.Peers),
+			Routed: x.Config.Routed(), Routers: x.Config.RouterAddresses(),
+		})
 	})
 	x.steering = sync.OnceValues(x.findSteering)
 	x.answering = sync.OnceValue(func() []diag.Finding { return x.askForVIPs(ctx) })
 	x.peers = sync.OnceValue(func() []peer { return x.inspectPeers(ctx) })
 	x.held = sync.OnceValue(x.findHeld)
 	x.services = sync.OnceValue(func() []service { return x.probeServices(ctx) })
+	x.routing = sync.OnceValue(func() routing { return x.findRouting(ctx) })
 	if !x.Endpoint.IsValid() {
 		x.Endpoint = endpointOfNode()
 	}

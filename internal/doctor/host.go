@@ -102,6 +102,9 @@ func (x *exam) checkSecrets(context.Context) []diag.Finding {
 	for _, service := range x.Config.Services {
 		paths = append(paths, service.Check.KeyFile, service.Check.TokenFile)
 	}
+	for _, router := range x.Config.BGP.Routers {
+		paths = append(paths, router.PasswordFile)
+	}
 	var findings []diag.Finding
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Mode()&unix.S_IROTH != 0 {

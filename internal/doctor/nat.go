@@ -62,6 +62,11 @@ func (x *exam) capturedByRules(ctx context.Context) []diag.Finding {
 		}
 		// The node's own address stands in for that of a client on its LAN.
 		client := capture.Client{Address: place.Address, Interface: place.Interface, InterfaceIndex: place.Index}
+		if x.Config.Routed() && len(place.Inbound) > 0 {
+			if uplink, err := net.InterfaceByIndex(place.Inbound[0]); err == nil {
+				client.Interface, client.InterfaceIndex = uplink.Name, uplink.Index
+			}
+		}
 		if client.Address.BitLen() != vip.BitLen() {
 			client.Address = vip.Next() // The node has no address of that family.
 		}

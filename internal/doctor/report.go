@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cpvip/cpvip/internal/diag"
+	"github.com/cpvip/cpvip/internal/status"
 	"github.com/cpvip/cpvip/internal/text"
 )
 
@@ -28,6 +30,8 @@ type Report struct {
 	Checks []Check `json:"checks"`
 	// Findings are sorted, worst first.
 	Findings []diag.Finding `json:"findings"`
+	// Routing is nil on a LAN.
+	Routing *status.Routing `json:"routing,omitempty"`
 }
 
 func (r *Report) add(name string, findings []diag.Finding) {
@@ -66,6 +70,10 @@ func (r Report) Render(style text.Style) string {
 		page.Gap()
 	}
 
+	if r.Routing != nil {
+		r.Routing.Render(page, time.Now())
+		page.Gap()
+	}
 	var passed []string
 	for _, check := range r.Checks {
 		if check.Result == OK {

@@ -81,6 +81,8 @@ type Meta struct {
 	NoBackend ServiceSet `json:"noBackend,omitzero"`
 	Unreached ServiceSet `json:"unreached,omitzero"`
 	Holding   bool       `json:"holding,omitempty"`
+	// Route says what it announces on a routed network.
+	Route string `json:"route,omitempty"`
 	// The rest are what the successor has found out about the network, for every node's status.
 	ProxyARP      bool `json:"proxyARP,omitempty"`
 	ProbesDropped bool `json:"probesDropped,omitempty"`

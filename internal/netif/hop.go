@@ -38,7 +38,7 @@ func (h Hop) Interface() int { return h.index }
 // Traffic to it goes on meanwhile. An entry that someone has set by hand is left alone.
 func (h Hop) Answers(ctx context.Context, wait time.Duration) bool {
 	entry := h.entry()
-	if len(entry.HardwareAddr) == 0 || entry.State&(netlink.NUD_PERMANENT|netlink.NUD_NOARP) != 0 || entry.Flags&netlink.NTF_EXT_LEARNED != 0 {
+	if len(entry.HardwareAddr) == 0 || isFixed(entry) {
 		return false
 	}
 	// The kernel asks at once only when the state changes.
@@ -48,6 +48,13 @@ func (h Hop) Answers(ctx context.Context, wait time.Duration) bool {
 		}
 	}
 	return async.Poll(ctx, answerPoll, time.Now().Add(wait), func() bool { return h.entry().State == netlink.NUD_REACHABLE })
+}
+
+// IsFixed reports whether the kernel never asks for the neighbor, so that Answers is always false.
+func (h Hop) IsFixed() bool { return isFixed(h.entry()) }
+
+func isFixed(entry netlink.Neigh) bool {
+	return entry.State&(netlink.NUD_PERMANENT|netlink.NUD_NOARP) != 0 || entry.Flags&netlink.NTF_EXT_LEARNED != 0
 }
 
 func (h Hop) entry() netlink.Neigh {

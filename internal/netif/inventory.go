@@ -63,7 +63,7 @@ func (c *Conn) takeInventory(options Options) (inventory, error) {
 		return host, fmt.Errorf("list the addresses: %w", err)
 	}
 	for _, family := range []int{unix.AF_INET, unix.AF_INET6} {
-		if !slices.ContainsFunc(options.Addresses, func(vip netip.Addr) bool { return Family(vip) == family }) {
+		if options.Routed || !slices.ContainsFunc(options.Addresses, func(vip netip.Addr) bool { return Family(vip) == family }) {
 			continue
 		}
 		if err := errors.Join(host.listRoutes(family), host.listRules(family)); err != nil {

@@ -23,6 +23,10 @@ type Options struct {
 	Prefixes []netip.Prefix
 	// Peers are the nodes' own addresses, which usually include one of this host's.
 	Peers []netip.Addr
+	// Routed means that routers bring the clients, so the VIPs go on lo unless Interface is set.
+	Routed bool
+	// Routers are those that the host is known to use, beside its default gateway.
+	Routers []netip.Addr
 }
 
 // Conn is a connection to the kernel's routing, which serves one request at a time.

@@ -90,6 +90,10 @@ func (c *Conn) ReadState(options Options, current []Place) (State, error) {
 	for _, link := range host.links {
 		found.macs = append(found.macs, link.HardwareAddr)
 	}
+	if options.Routed {
+		host.describeRouted(&found)
+		return found, nil
+	}
 	found.Places, found.Problem = host.chooseInterfaces(current)
 	for _, a := range host.vips {
 		found.Copies = append(found.Copies, host.describeCopy(a, found.Places))

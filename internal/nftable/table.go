@@ -36,16 +36,25 @@ func tableNamed(name string) *nftables.Table {
 	return &nftables.Table{Family: nftables.TableFamilyINet, Name: name}
 }
 
+func arpTableNamed(name string) *nftables.Table {
+	return &nftables.Table{Family: nftables.TableFamilyARP, Name: name}
+}
+
 // Open replaces the table with a name. It is owned only if the kernel supports that.
-func Open(name string, wantOwner bool) (*Table, error) {
-	if err := Remove(name); err != nil {
+func Open(name string, wantOwner bool) (*Table, error) { return open(tableNamed(name), wantOwner) }
+
+// OpenARP is Open, for a table that sees ARP and not IP.
+func OpenARP(name string) (*Table, error) { return open(arpTableNamed(name), true) }
+
+func open(named *nftables.Table, wantOwner bool) (*Table, error) {
+	if err := remove(named); err != nil {
 		return nil, err
 	}
 	conn, socket, err := dial()
 	if err != nil {
 		return nil, err
 	}
-	t := &Table{Table: tableNamed(name), Conn: conn, Socket: socket}
+	t := &Table{Table: named, Conn: conn, Socket: socket}
 	if t.Owned = wantOwner && t.createOwned(socket) == nil; !t.Owned {
 		conn.AddTable(t.Table)
 	}
@@ -108,19 +117,24 @@ func (t *Table) createOwned(socket *netlink.Conn) error {
 func (t *Table) Close() error {
 	err := t.Conn.CloseLasting()
 	if !t.Owned {
-		err = errors.Join(err, Remove(t.Name))
+		err = errors.Join(err, remove(t.Table))
 	}
 	return err
 }
 
 // Remove removes a table that is not owned, if there is one.
-func Remove(name string) error {
+func Remove(name string) error { return remove(tableNamed(name)) }
+
+// RemoveARP is Remove, for a table of OpenARP.
+func RemoveARP(name string) error { return remove(arpTableNamed(name)) }
+
+func remove(table *nftables.Table) error {
 	var conn nftables.Conn
-	conn.DelTable(tableNamed(name))
+	conn.DelTable(table)
 	err := conn.Flush()
 	// A kernel without nftables has no table to remove.
 	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.EOPNOTSUPP) && !errors.Is(err, unix.EPROTONOSUPPORT) {
-		return fmt.Errorf("remove the nftables table %s: %w", name, err)
+		return fmt.Errorf("remove the nftables table %s: %w", table.Name, err)
 	}
 	return nil
 }

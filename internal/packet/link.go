@@ -30,14 +30,23 @@ func OpenLink(addresses []netip.Addr) (*Link, error) {
 	for _, address := range addresses {
 		families[etherType(address)] = append(families[etherType(address)], address)
 	}
-	l := &Link{sockets: map[uint16]int{}}
+	filters := map[uint16][]bpf.Instruction{}
 	for protocol, addresses := range families {
+		filters[protocol] = segmentFilter(addresses)
+	}
+	return openLink(filters)
+}
+
+// openLink takes a filter for each EtherType.
+func openLink(filters map[uint16][]bpf.Instruction) (*Link, error) {
+	l := &Link{sockets: map[uint16]int{}}
+	for protocol, filter := range filters {
 		// The socket receives nothing until it is bound, so the filter is attached first.
 		fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 		if err == nil {
 			l.sockets[protocol] = fd
 			SetBuffer(fd, unix.SO_RCVBUFFORCE, unix.SO_RCVBUF, linkBuffer)
-			err = errors.Join(attachFilter(fd, segmentFilter(addresses)), unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: protocol}))
+			err = errors.Join(attachFilter(fd, filter), unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: protocol}))
 		}
 		if err != nil {
 			l.Close()

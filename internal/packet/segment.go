@@ -17,11 +17,15 @@ const (
 	ACK Flags = 0x10
 )
 
-// Segment is a TCP segment without options or data.
+// Segment is a TCP segment.
 type Segment struct {
 	Source, Destination       netip.AddrPort
 	Sequence, Acknowledgement uint32
 	Flags                     Flags
+	// MSS, unless zero, is sent as an option. It is never parsed.
+	MSS uint16
+	// Data is parsed, and never sent.
+	Data string
 }
 
 // Packet returns the segment with its IP header.
@@ -29,11 +33,15 @@ func (s Segment) Packet() []byte {
 	const window, hopLimit = 0xffff, 64
 	source, destination := s.Source.Addr(), s.Destination.Addr()
 	header := make([]byte, tcpHeader)
+	if s.MSS != 0 {
+		const kind, length = 2, 4
+		header = binary.BigEndian.AppendUint16(append(header, kind, length), s.MSS)
+	}
 	binary.BigEndian.PutUint16(header, s.Source.Port())
 	binary.BigEndian.PutUint16(header[2:], s.Destination.Port())
 	binary.BigEndian.PutUint32(header[4:], s.Sequence)
 	binary.BigEndian.PutUint32(header[8:], s.Acknowledgement)
-	header[12], header[13] = tcpHeader/4<<4, byte(s.Flags)
+	header[12], header[13] = byte(len(header)/4<<4), byte(s.Flags)
 	binary.BigEndian.PutUint16(header[14:], window)
 	binary.BigEndian.PutUint16(header[16:], Checksum(source, destination, unix.IPPROTO_TCP, header))
 	return IP(source, destination, unix.IPPROTO_TCP, hopLimit, header)
@@ -44,7 +52,7 @@ func (s Segment) Reset() Segment {
 	return Segment{Source: s.Destination, Destination: s.Source, Sequence: s.Acknowledgement, Flags: RST}
 }
 
-// ParseSegment reads the headers of an IP packet that carries TCP.
+// ParseSegment reads an IP packet that carries TCP. Data may end with the padding of a short frame.
 func ParseSegment(p []byte) (s Segment, ok bool) {
 	var addresses, header []byte
 	switch {
@@ -69,6 +77,7 @@ func ParseSegment(p []byte) (s Segment, ok bool) {
 		Sequence:        binary.BigEndian.Uint32(header[4:]),
 		Acknowledgement: binary.BigEndian.Uint32(header[8:]),
 		Flags:           Flags(header[13]),
+		Data:            string(header[min(max(4*int(header[12]>>4), tcpHeader), len(header)):]),
 	}, true
 }
 

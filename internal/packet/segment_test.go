@@ -6,8 +6,8 @@ import (
 )
 
 var samples = []Segment{
-	{netip.MustParseAddrPort("192.0.2.100:6443"), netip.MustParseAddrPort("192.0.2.50:40000"), 1, 2, SYN | ACK},
-	{netip.MustParseAddrPort("[2001:db8::100]:6443"), netip.MustParseAddrPort("[2001:db8::50]:40000"), 3, 0, RST},
+	{Source: netip.MustParseAddrPort("192.0.2.100:6443"), Destination: netip.MustParseAddrPort("192.0.2.50:40000"), Sequence: 1, Acknowledgement: 2, Flags: SYN | ACK},
+	{Source: netip.MustParseAddrPort("[2001:db8::100]:6443"), Destination: netip.MustParseAddrPort("[2001:db8::50]:40000"), Sequence: 3, Flags: RST},
 }
 
 func TestSegmentIsParsedOnlyWhenItIsWhole(t *testing.T) {
@@ -30,6 +30,7 @@ func FuzzParseSegment(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, p []byte) {
 		if s, ok := ParseSegment(p); ok {
+			s.Data = "" // it is never sent
 			if again, _ := ParseSegment(s.Packet()); again != s {
 				t.Errorf("%+v became %+v", s, again)
 			}

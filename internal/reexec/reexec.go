@@ -18,11 +18,12 @@ import (
 // stateVariable names the descriptor that has the state.
 const stateVariable = "CPVIP_RESTART_STATE"
 
-const runningProgram = "/proc/self/exe"
+// RunningProgram is a path at which this program can be run, even if its file has been replaced.
+const RunningProgram = "/proc/self/exe"
 
 // Path returns where the running program is installed. Call it before that file can be replaced.
 func Path() (string, error) {
-	running, err := os.Stat(runningProgram)
+	running, err := os.Stat(RunningProgram)
 	if err != nil {
 		return "", err
 	}
@@ -36,7 +37,7 @@ func Path() (string, error) {
 }
 
 // KeepProgram returns a descriptor for the running program, which works even if its file is deleted.
-func KeepProgram() (int, error) { return unix.Open(runningProgram, unix.O_PATH, 0) }
+func KeepProgram() (int, error) { return unix.Open(RunningProgram, unix.O_PATH, 0) }
 
 // PathOf returns the path at which the result of KeepProgram can be run.
 func PathOf(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }

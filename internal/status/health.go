@@ -68,7 +68,7 @@ func (s Status) VIPOutages() []string {
 	vips := strings.Join(s.VIP, ", ")
 	switch {
 	case s.Role == RoleNone || s.Holder != "":
-		return nil
+		return s.routingOutages()
 	case s.Role == RoleBlocked:
 		return []string{"something that is not a member has " + vips}
 	default:
@@ -90,7 +90,7 @@ func (s Status) UnheldVIPs() []string {
 // has not been seen to work, each member that is missing or lacks a backend,
 // and each backend that is neither serving nor drained.
 func (s Status) Faults() []string {
-	faults := append(s.Outages(), s.UnheldVIPs()...)
+	faults := slices.Concat(s.Outages(), s.UnheldVIPs(), s.routingFaults())
 	if s.HolderSilent {
 		faults = append(faults, fmt.Sprintf("the holder, %s, is not heard", s.Holder))
 	}

@@ -36,6 +36,10 @@ func (s Status) Render(style text.Style, now time.Time) string {
 		page.Gap()
 		s.renderMembers(page)
 	}
+	if s.Routing != nil {
+		page.Gap()
+		s.Routing.Render(page, now)
+	}
 	for _, service := range s.Services {
 		page.Gap()
 		s.renderService(page, service, now)
@@ -104,6 +108,12 @@ func (s Status) renderMembers(page *text.Page) {
 		}
 		if m.Unsteady {
 			state.Text += ", unsteady"
+		}
+		switch m.Route {
+		case RouteFailing:
+			state.Text, state.Tone = state.Text+", cannot announce", text.Caution
+		case RouteBackup:
+			state.Text += ", backup route"
 		}
 		hash := text.Span{Text: cmp.Or(m.ConfigHash, "-")}
 		if m.ConfigHash != "" && own.Differ(config.Hashes{Full: m.ConfigHash, Shared: m.SharedConfigHash}) {

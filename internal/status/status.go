@@ -28,6 +28,8 @@ type Status struct {
 	Steering string `json:"steering"`
 	// Probes is "answered" or "dropped" if the network was seen to answer or drop ARP or NDP probes.
 	Probes string `json:"probes,omitempty"`
+	// Routing is nil on a LAN.
+	Routing *Routing `json:"routing,omitempty"`
 	// ClientsToWake is how many of the holder's connections a standby would reset if it took over.
 	ClientsToWake int      `json:"clientsToWake"`
 	Config        Config   `json:"config"`
@@ -85,6 +87,8 @@ type Member struct {
 	// LacksVIP has those of this node's VIPs that are not in its config, and ExtraVIP means that it has others.
 	LacksVIP []string `json:"lacksVIP,omitempty"`
 	ExtraVIP bool     `json:"extraVIP,omitempty"`
+	// Route is what it announces on a routed network, such as RouteBackup.
+	Route string `json:"route,omitempty"`
 }
 
 // MemberState says whether a member answers gossip.

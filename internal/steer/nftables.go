@@ -173,5 +173,5 @@ func spareName(port uint16) string { return nftable.Name(port) + "_spare" }
 
 // RemoveTable removes the tables for a private port, if there are any.
 func RemoveTable(port uint16) error {
-	return errors.Join(nftable.Remove(nftable.Name(port)), nftable.Remove(spareName(port)))
+	return errors.Join(nftable.Remove(nftable.Name(port)), nftable.Remove(spareName(port)), nftable.RemoveARP(nftable.Name(port)))
 }

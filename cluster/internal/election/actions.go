@@ -53,6 +53,9 @@ const (
 	Log
 	// HandoverFailed says in Text why a handover left the VIP where it was.
 	HandoverFailed
+	// Route announces the VIPs with Preference. It adds or renews them if Present is set, and otherwise removes them.
+	// It is only for a routed network, where Release leaves the addresses.
+	Route
 )
 
 // Action is an Op with its arguments.
@@ -68,6 +71,9 @@ type Action struct {
 	Message *Message
 	Text    string
 	Topic   events.Topic
+
+	Preference Preference
+	Present    bool
 }
 
 // Next returns the oldest action not yet taken.

@@ -30,6 +30,10 @@ func (a *announcer) retry(now Time) {
 
 func (m *Machine) tickAnnouncer() {
 	a := &m.hold.announcer
+	if m.routed() {
+		m.tickRoute()
+		return
+	}
 	if m.hold.conflict.confirmed || m.isYielding() {
 		return // keep the ARP budget for the conflict; only the winner announces
 	}

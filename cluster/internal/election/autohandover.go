@@ -23,7 +23,7 @@ func (m *Machine) tickAutoHandover() {
 	var wanted func(Node) bool
 	var cause string
 	switch {
-	case hold.announcer.failures >= faultLimit:
+	case m.cannotAnnounce():
 		wanted, cause = func(n Node) bool { return !n.Faulty }, "cannot announce it"
 	case !hold.confirmed.IsZero() && m.anyCandidate(reachable):
 		wanted, cause = reachable, "cannot be reached"+m.services.describe("for", hold.confirmed)
@@ -43,7 +43,7 @@ func (m *Machine) tickAutoHandover() {
 	}
 	if m.anyCandidate(wanted) && m.due(hold.nextAutoHandover) {
 		hold.nextAutoHandover = m.now + handoverRetry
-		m.startHandover(m.candidates(wanted), cause, hold.announcer.failures < faultLimit)
+		m.startHandover(m.candidates(wanted), cause, !m.cannotAnnounce())
 	}
 }
 

@@ -18,7 +18,7 @@ func (m *Machine) startClaimDelay(why releaseInfo) {
 	if why.successor.IsValid() {
 		holderMAC = m.hold.replacedHolder
 	}
-	if holderMAC == (MAC{}) && !why.isolated {
+	if holderMAC == (MAC{}) && !why.isolated || m.routed() {
 		return
 	}
 	if holderMAC != delay.holderMAC {

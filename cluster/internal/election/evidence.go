@@ -112,13 +112,15 @@ func (m *Machine) onReport(message *Message) {
 	hold.reporters[message.From] = Ticket{Boot: message.Boot, Seq: message.Seq}
 	m.hadContact(m.now)
 	for i, path := range m.services.Paths {
+		// A standby that the routers prefer gets its own checks back. That counts only if this node's routers do not prefer this node.
+		missed := report.Missed.has(path) || report.Unsure.has(path) && m.link.RouteIgnored
 		switch p := &hold.paths[i]; {
 		case report.Reached.has(path):
 			m.noteCheck(p, m.now)
 		// A server that is down refuses checks, which says nothing about the way to it.
-		case report.Unsure.has(path), path.Local && m.self.NoBackend.Union(m.view.Pending).Has(path.Service):
+		case report.Unsure.has(path) && !m.link.RouteIgnored, path.Local && m.self.NoBackend.Union(m.view.Pending).Has(path.Service):
 			p.unsure = m.now
-		case !report.Missed.has(path), p.filtered:
+		case !missed, p.filtered:
 		case m.now-p.checked < m.timing.fresh: // the fault is the reporter's
 		case m.now-p.used < recentClientWindow, p.checked == longAgo && m.now-p.used < report.MissedFor:
 			p.filtered = m.isFresh(p.used)

@@ -95,6 +95,9 @@ func (m *Machine) tickHandover() {
 			if lacks := m.view.node(asked.Address).NoBackend.Without(m.self.NoBackend); !lacks.IsZero() {
 				why = "reaches no serving backend" + m.services.describe("of", lacks)
 			}
+			if m.routed() && m.view.node(asked.Address).Faulty {
+				why = "cannot announce it"
+			}
 			m.do(Action{Op: HandoverFailed, Text: fmt.Sprintf("%s keeps the VIP: %s %s", m.self.Name, asked.Name, why)})
 		}
 		return
@@ -121,7 +124,7 @@ func (m *Machine) meets(needs *Needs) bool {
 
 func (m *Machine) onOffer(offer *Message) {
 	// A successor with no ARP budget left could not announce, so it lets the holder serve a little longer.
-	if !m.isStandby() || m.nextSendTime(0, burstLimit) > m.now || !m.meets(offer.Needs) {
+	if !m.isStandby() || m.nextSendTime(0, burstLimit) > m.now || !m.meets(offer.Needs) || m.link.CannotAnnounce {
 		return
 	}
 	differs := offer.VIPs != m.digest && offer.Has != ""

@@ -79,6 +79,7 @@ func (m *Machine) take(reason string) {
 		}
 	}
 	m.startHostWatch(replaced)
+	m.routeTaken(claimed)
 	m.renew()
 }
 
@@ -195,7 +196,11 @@ func (m *Machine) Released(now Time, err error) {
 		}
 		m.transitions++
 		m.lastHolder.released = true
-		m.do(Action{Op: Evict})
+		if m.routed() {
+			m.routeReleased(why)
+		} else {
+			m.do(Action{Op: Evict})
+		}
 		m.logAbout(m.releaseTopic(why), "%s released the VIP: %s", m.self.Name, why.reason)
 	}
 	m.standby.probeAll = m.standby.probeAll || why.contested

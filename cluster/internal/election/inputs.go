@@ -17,7 +17,8 @@ type Config struct {
 	// Boot identifies this run of the daemon, and should grow from one run to the next.
 	Boot uint64
 	// Random makes nonces and tokens.
-	Random func() uint64
+	Random  func() uint64
+	Routing Routing
 	Settings
 }
 
@@ -25,6 +26,8 @@ type Config struct {
 type Settings struct {
 	FailoverTime time.Duration
 	Ask          Ask
+	// RouteLifetime is how long routers may keep the route of a node that has died.
+	RouteLifetime time.Duration
 }
 
 // Ask is the kind of conflict check: how a node finds out whether a VIP is in use.
@@ -61,6 +64,8 @@ type Link struct {
 	Indirect bool
 	// PeersElsewhere means that the members are on another network than the first VIP's clients.
 	PeersElsewhere bool
+	// CannotAnnounce means that no router can be told of a VIP. RouteIgnored means that they have been, and none sends its packets here.
+	CannotAnnounce, RouteIgnored bool
 }
 
 // SightingKind says what a frame about a VIP means.

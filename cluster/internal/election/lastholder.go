@@ -81,6 +81,9 @@ func (m *Machine) onHeartbeat(heartbeat *Message) {
 	m.reviseFailedHold(was, heartbeat.Evidence)
 	last.seq, last.term, last.mac = heartbeat.Seq, heartbeat.Term, heartbeat.MAC
 	last.heard, last.probes, last.reason = m.now, heartbeat.Probes, heartbeat.Reason
+	if m.routed() {
+		m.vouchFor(heartbeat)
+	}
 	if m.isStandby() {
 		m.check(heartbeat)
 	}

@@ -97,6 +97,7 @@ type Machine struct {
 	vetting        vetting
 	hold           holdState
 	pendingRelease releaseInfo
+	route          routeState
 }
 
 // fault is this node's latest failure to hold, probe or announce.
@@ -119,6 +120,7 @@ func New(config Config) *Machine {
 		lastHolder: lastHolder{heard: longAgo},
 		standby:    standby{probeAll: true},
 		pausedAt:   longAgo,
+		route:      newRouteState(),
 		probeTest:  probeTest{foundAt: longAgo},
 		flapping:   flapping{linkUntil: longAgo, cutOffUntil: longAgo, restartingUntil: longAgo},
 	}
@@ -146,6 +148,9 @@ func (m *Machine) Tick(now Time) {
 		case holding:
 			m.tickHolder()
 		case ineligible, releasing, stopped:
+		}
+		if m.routed() {
+			m.tickRoute()
 		}
 	}
 }
@@ -193,6 +198,7 @@ func (m *Machine) SetLink(now Time, link Link) {
 		m.rerank()
 	}
 	m.link = link
+	m.noteRouteFault(link.CannotAnnounce)
 	switch m.phase {
 	case holding:
 		m.holderLinkChanged(moved)
@@ -200,7 +206,8 @@ func (m *Machine) SetLink(now Time, link Link) {
 		if !m.eligible() {
 			return
 		}
-		if link.Leased == len(m.config.VIPs) && m.transitions == 0 {
+		// Where standbys have the VIP too, a lease does not show that the last run held it.
+		if link.Leased == len(m.config.VIPs) && m.transitions == 0 && m.config.Routing != AllRoute {
 			m.take("its daemon restarted within the lease")
 			m.hold.adopted, m.hold.lastContact = true, now
 			return
@@ -256,11 +263,16 @@ func (m *Machine) Receive(now Time, message *Message) {
 	}
 	switch message.Kind {
 	case Heartbeat:
-		if m.phase == holding {
-			m.onRivalHeartbeat(message)
-		} else {
+		switch {
+		case m.phase != holding:
 			m.onHeartbeat(message)
+		case m.routed():
+			m.contest(message)
+		default:
+			m.onRivalHeartbeat(message)
 		}
+	case Contest:
+		m.onContest(message)
 	case VIPReleased:
 		m.onVIPReleased(message)
 	case Offer:

@@ -11,7 +11,7 @@ import (
 // MessageKind names a message between machines.
 type MessageKind string
 
-// The kinds of message. No message alone makes a holder release the VIP.
+// The kinds of message. On a LAN, no message alone makes a holder release the VIP.
 const (
 	// Heartbeat says that the sender holds the VIP.
 	Heartbeat MessageKind = "heartbeat"
@@ -27,6 +27,8 @@ const (
 	Reported MessageKind = "report"
 	// Restarting tells a node that its daemon keeps restarting.
 	Restarting MessageKind = "restarting"
+	// Contest tells a holder on a routed network that the sender holds the VIP too.
+	Contest MessageKind = "contest"
 )
 
 // Message passes between machines. It may be lost, late, repeated or replayed.
@@ -59,6 +61,8 @@ type Message struct {
 	// Needs is set in an Offer. So is Has, the sender's VIPs, since its metadata may be from before a restart.
 	Needs *Needs         `json:"needs,omitempty"`
 	Has   gossip.VIPList `json:"has,omitempty"`
+	// Preference is that of the sender's route, in a Contest.
+	Preference Preference `json:"preference,omitempty"`
 }
 
 // Evidence is what a holder knows about the connections that reach it.

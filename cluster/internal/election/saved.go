@@ -6,6 +6,8 @@ type Saved struct {
 	Seq, Term, Transitions uint64
 	Found                  ProbeHandling
 	FoundAt                Time
+	Route                  Preference
+	OutbidUntil            Time
 
 	// The rest is set only for a holder.
 	Holding                         bool
@@ -37,6 +39,7 @@ func (m *Machine) PrepareToSuspend(now Time) {
 // Save returns the machine's state. Give it no input afterwards.
 func (m *Machine) Save() Saved {
 	s := Saved{Seq: m.seq, Term: m.term, Transitions: m.transitions, Found: m.probeTest.found, FoundAt: m.probeTest.foundAt}
+	s.Route, s.OutbidUntil = m.route.sent, m.route.outbidUntil
 	if hold := &m.hold; m.phase == holding && hold.added {
 		s.Holding, s.Reason, s.Since, s.NextAnnouncement = true, hold.reason, m.lastHolder.since, hold.announcer.next
 		s.FirstSeq, s.Probes, s.Announcements, s.ReplacedHolder = hold.firstSeq, hold.probes, hold.announcements, hold.replacedHolder
@@ -53,6 +56,12 @@ func (m *Machine) Save() Saved {
 func (m *Machine) Resume(s Saved) {
 	m.seq, m.term, m.transitions = s.Seq, s.Term, s.Transitions
 	m.probeTest.found, m.probeTest.foundAt = s.Found, s.FoundAt
+	if s.Holding && m.config.Routing == AllRoute && m.isStandby() && m.link.Leased == len(m.config.VIPs) {
+		m.take(s.Reason)
+	}
+	if r := &m.route; s.Route != Withdrawn {
+		r.sent, r.present, r.joined, r.keepUntil, r.outbidUntil = s.Route, true, true, never, s.OutbidUntil
+	}
 	if !s.Holding {
 		return
 	}

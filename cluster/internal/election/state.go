@@ -36,16 +36,21 @@ type State struct {
 	ClaimDelayed bool
 	Fault        string
 	Transitions  uint64
+	// Route is what this node announces on a routed network. RouteFaulty means that it cannot, or could not a moment ago.
+	Route       Preference
+	RouteFaulty bool
 }
 
 // State returns what the machine knew at its latest input.
 func (m *Machine) State() State {
 	state := State{
 		Holding:     m.phase == holding && m.hold.added,
-		Stopped:     m.phase == stopped,
+		Stopped:     m.phase == stopped && !m.route.present,
 		Heard:       m.phase != holding && m.hearsHolder(),
 		Fault:       m.fault.text,
 		Transitions: m.transitions,
+		Route:       m.route.sent,
+		RouteFaulty: m.now < m.route.faultUntil,
 		Ticket:      Ticket{Boot: m.lastHolder.boot, Seq: m.lastHolder.seq},
 	}
 	if m.config.Ask != AskByTCP {

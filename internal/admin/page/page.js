@@ -16,6 +16,7 @@ const tones = {
   alive: "good", ready: "good", holder: "accent",
   unverified: "caution", unready: "caution",
   down: "bad", missing: "bad", blocked: "bad",
+  established: "good", up: "good", "in use": "good", connecting: "caution", "cannot announce": "caution", "not in use": "bad",
 };
 
 // Building nodes
@@ -184,11 +185,28 @@ function membersCard(status) {
   const rows = status.members.map((m) => [
     [el("strong", "", m.name || m.address), m.name && el("span", "detail", m.address)],
     [badge(m.state), m.name && m.name === status.holder && badge("holder"), m.drained && badge("drained"),
-      (m.noBackend || m.unreachable) && badge("cannot serve"), m.unsteady && badge("unsteady")],
+      (m.noBackend || m.unreachable) && badge("cannot serve"), m.unsteady && badge("unsteady"),
+      m.route === "backup" && badge("backup route"), m.route === "failing" && badge("cannot announce")],
     m.version,
     el("code", m.configHash && configDiffers(m, status.config) ? "differs" : "", m.configHash),
   ]);
   return card("members", "Members", table([["Node", ""], ["State", ""], ["Version", ""], ["Config", "wide"]], rows));
+}
+
+const useBadge = (forwarded) => forwarded !== undefined && badge(forwarded ? "in use" : "not in use");
+
+function routingCard(status, now) {
+  const routing = status.routing;
+  if (!routing) return null;
+  const rows = (routing.sessions ?? []).map((s) => [
+    [el("strong", "", s.router), el("span", "detail", `AS ${s.as}, from AS ${s.localAS}`)],
+    [badge(s.state), el("span", "reason", s.reason || s.since && `for ${age(s.since, now)}`)],
+    s.bfd ? badge(s.bfd) : "off",
+    [useBadge(s.forwarded), el("span", "reason", s.announced.join(", ") || "nothing")],
+  ]);
+  const how = routing.table ? `in table ${routing.table} with protocol ${routing.protocol}` : "by BGP";
+  return card("routing", [`Route of ${status.node}`, el("span", "faint", `${routing.route || "none"} · ${how}`), !rows.length && useBadge(routing.forwarded)],
+    rows.length > 0 && table([["Router", ""], ["Session", ""], ["BFD", ""], ["Announced", ""]], rows));
 }
 
 function serviceCard(status, service, axis) {
@@ -256,7 +274,7 @@ function draw(status, now) {
   const role = status.role === "none" ? "plain balancer" : status.role;
   patch(document.querySelector("#viewer"), el("span", "", `${status.node} · ${role} · ${status.version}`));
   const axis = axisOf(status, now);
-  patch(document.querySelector("main"), el("main", "", notices(status), vipCard(status, now), membersCard(status),
+  patch(document.querySelector("main"), el("main", "", notices(status), vipCard(status, now), membersCard(status), routingCard(status, now),
     status.services.map((service) => serviceCard(status, service, axis)), timelineCard(status, axis)));
 }
 

@@ -27,6 +27,13 @@ func Cleanup(cfg *config.Config, force, keepDirect bool) (message string, err er
 	if err != nil {
 		return "", err
 	}
+	var hadRoute bool
+	if cfg.Announce == config.AnnounceRoute {
+		// Before the address, with which the route would go unannounced.
+		if hadRoute, err = hostRoutes(cfg).Remove(); err != nil {
+			return "", err
+		}
+	}
 	link := host.Link()
 	foreign := link.Foreign.IsValid()
 	if force && foreign || link.Leased > 0 && !foreign {
@@ -48,7 +55,7 @@ func Cleanup(cfg *config.Config, force, keepDirect bool) (message string, err er
 		return fmt.Sprintf("left %s on %s alone, since another program put it there: --force removes it", link.Foreign, link.ForeignPlace.Interface), nil
 	case link.Leased > 0:
 		return "removed the VIP that a dead daemon had left", nil
-	case before.HasRouting():
+	case before.HasRouting() || hadRoute:
 		return "removed the VIP's routes and rules that a dead daemon had left", nil
 	case forwarded:
 		return "removed the programs and rules of direct forwarding that a dead daemon had left", nil

@@ -40,6 +40,8 @@ type Failover struct {
 	Cluster *cluster.Node
 	options Options
 	seat    *seat
+	// routed is nil on a LAN.
+	routed *routedSeat
 	// steering is the method in use, which is never auto.
 	steering config.Steering
 	// secrets are those in use; only Open and Configure touch them.
@@ -74,6 +76,9 @@ func Open(options Options) (*Failover, error) {
 func (f *Failover) Attach(b *balancer.Balancer, forwarder *forwarding.Forwarder, answer func(context.Context, []byte) ([]byte, error)) (err error) {
 	cfg := f.options.Config
 	f.seat.balancer, f.seat.forwarder = b, forwarder
+	if err := f.openRouting(); err != nil {
+		return err
+	}
 	if err := f.openSteering(); err != nil {
 		return err
 	}
@@ -82,6 +87,9 @@ func (f *Failover) Attach(b *balancer.Balancer, forwarder *forwarding.Forwarder,
 		Seat: f.seat.forCluster(), Logger: f.options.Logger, Answer: answer, Settings: settings(cfg, f.secrets),
 		HostDied:      f.options.HostDied,
 		ClientAnswers: f.clientAnswers,
+	}
+	if f.routed != nil {
+		options.Seat, options.Routing = f.routed.forCluster()
 	}
 	if state := f.options.Saved.Cluster; state != nil {
 		f.Cluster, err = cluster.Resume(options, state)
@@ -105,6 +113,9 @@ func (f *Failover) Run(ctx context.Context) error {
 	var watcher sync.WaitGroup
 	watcher.Go(func() { f.seat.host.Run(watching) })
 	watcher.Go(func() { async.Repeat(watching, peersInterval, nil, func() { f.resolvePeers(watching) }) })
+	if f.routed != nil {
+		watcher.Go(func() { f.routed.run(watching) })
+	}
 	defer watcher.Wait()
 	defer stopWatching()
 	return f.Cluster.Run(ctx)
@@ -112,7 +123,7 @@ func (f *Failover) Run(ctx context.Context) error {
 
 // Close undoes Open and Attach.
 func (f *Failover) Close() {
-	err := f.seat.host.Close()
+	err := errors.Join(f.closeRouting(), f.seat.host.Close())
 	if f.seat.steering != nil {
 		err = errors.Join(f.seat.steering.Close(), err)
 	}
@@ -128,12 +139,17 @@ func (f *Failover) Reload(current, next *config.Config, applyRest func() error) 
 	if err != nil {
 		return false, err
 	}
+	applyRouting, err := f.routed.prepare(next)
+	if err != nil {
+		return false, err
+	}
 	if err = f.seat.steer(steeredPorts(next)); err == nil {
 		err = applyRest()
 	}
 	if err != nil {
 		return false, errors.Join(err, f.seat.steer(steeredPorts(current)))
 	}
+	applyRouting()
 	f.peers.Store(&next.Peers)
 	newSecrets, f.secrets = !slices.Equal(secrets, f.secrets), secrets
 	return newSecrets, f.Cluster.Configure(settings(next, secrets))

@@ -11,7 +11,7 @@ import (
 )
 
 func hostOptions(cfg *config.Config) vip.Options {
-	options := vip.Options{Addresses: cfg.VIPs, Interface: cfg.Interface, Prefixes: cfg.VIPPrefixes}
+	options := vip.Options{Addresses: cfg.VIPs, Interface: cfg.Interface, Prefixes: cfg.VIPPrefixes, Routed: cfg.Routed(), Routers: cfg.RouterAddresses()}
 	for _, peer := range cfg.Peers {
 		if address, err := netip.ParseAddr(peer); err == nil {
 			options.Peers = append(options.Peers, address)
@@ -29,7 +29,7 @@ func settings(cfg *config.Config, secrets []string) cluster.Settings {
 	return cluster.Settings{
 		Peers: cfg.Peers, Secrets: secrets, FailoverTime: cfg.FailoverTime, ForgetAfter: cfg.ForgetAfter, Services: servicesOnVIPs(cfg),
 		BackendPort: firstBackendPort(cfg), ConfigHash: cfg.Hash(), SharedConfigHash: cfg.SharedHash(),
-		AskByTCP: cfg.ConflictCheck == config.ConflictTCP, AlsoAskByTCP: cfg.ConflictCheck == config.ConflictAuto,
+		AskByTCP: cfg.ConflictCheck == config.ConflictTCP, AlsoAskByTCP: cfg.ConflictCheck == config.ConflictAuto, RouteLifetime: routeLifetime(cfg),
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/cpvip/cpvip/internal/bgp"
 	"github.com/cpvip/cpvip/internal/config"
 	"github.com/cpvip/cpvip/internal/netif"
 	"github.com/cpvip/cpvip/internal/resolve"
@@ -26,10 +27,15 @@ type Saved struct {
 	Locks               []int
 	Steering            config.Steering
 	SteeringDescriptors []int
+
+	// Standby means that Holding is set for a standby on a routed network, which has the VIP too.
+	Standby  bool
+	BGP      bgp.Saved
+	OwnNames []string
 }
 
 // FixedKeys are those that cannot change while a node holds the VIP.
-var FixedKeys = []string{"vip", "interface", "steering", "gossipPort"}
+var FixedKeys = []string{"vip", "interface", "steering", "gossipPort", "announce", "route.table", "route.protocol"}
 
 // Suspend is Close after a Run that ended by cluster.ErrSuspend, or that never began.
 func (f *Failover) Suspend() Saved {
@@ -39,6 +45,7 @@ func (f *Failover) Suspend() Saved {
 		saved.Memory = f.Cluster.Memory()
 		saved.GossipDropped, saved.NeighborDropped = f.dropped(f.Cluster.Snapshot().Dropped)
 	}
+	f.suspendRouting(&saved)
 	if !saved.Holding {
 		f.Close()
 		return saved

@@ -64,6 +64,9 @@ func (f *Failover) Obstacles(seen cluster.Snapshot) func(service string) error {
 		if link.Problem == nil && slices.Contains(own.Unreachable, service) {
 			return fmt.Errorf("other nodes could not connect to %s through the VIP on this node", service)
 		}
+		if link.Problem == nil && own.Route == cluster.RouteFailing {
+			return errCannotAnnounce
+		}
 		return link.Problem
 	}
 }

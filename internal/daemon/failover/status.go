@@ -30,6 +30,9 @@ func (f *Failover) Describe(s *status.Status) {
 		s.VIP = append(s.VIP, address.String())
 	}
 	s.Interface = f.Interface()
+	if f.routed != nil {
+		s.Routing = f.routed.describe(f.options.Config, ownMember(seen))
+	}
 	for _, member := range seen.Members {
 		s.Members = append(s.Members, describeMember(member))
 	}
@@ -43,6 +46,7 @@ func describeMember(member cluster.Member) status.Member {
 		Name: member.Name, State: status.MemberMissing, Version: member.Version, Drained: member.Drained,
 		ConfigHash: member.ConfigHash, SharedConfigHash: member.SharedConfigHash,
 		NoBackend: member.NoBackend, Unreachable: member.Unreachable, Unsteady: member.Unsteady, ExtraVIP: member.ExtraVIPs,
+		Route: member.Route,
 	}
 	for _, vip := range member.LacksVIPs {
 		described.LacksVIP = append(described.LacksVIP, vip.String())

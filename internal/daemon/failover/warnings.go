@@ -19,6 +19,11 @@ func (f *Failover) Warnings(seen cluster.Snapshot) []status.Warning {
 	if err := f.seat.host.WakeProblem(); err != nil {
 		warnings = append(warnings, status.WarningOf(diag.WakeFailed.FromError(err)))
 	}
+	if f.routed != nil {
+		for _, finding := range f.routed.findings() {
+			warnings = append(warnings, status.WarningOf(finding))
+		}
+	}
 	for _, problem := range seen.Problems {
 		warnings = append(warnings, status.Warning{Code: problem.Code, Message: problem.Message, Fix: problem.Fix})
 	}
@@ -64,6 +69,9 @@ func (f *Failover) serviceWarnings(seen cluster.Snapshot, services []status.Serv
 			ports += ", which its server must listen on at the VIP too,"
 		} else if f.steering == config.SteeringNFTables {
 			ports += fmt.Sprintf(" and, since steering is by nftables, port %d", f.options.Config.NFTablesPort())
+		}
+		if f.routed != nil {
+			ports = "its route on the routers, and " + ports
 		}
 		if seen.Services[service.Name].Unreachable {
 			warnings = append(warnings, status.WarningOf(diag.HolderUnreachable(seen.Holder.Name, service.Name, ports)))
