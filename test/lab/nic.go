@@ -73,6 +73,9 @@ func (h *Host) newNIC(far *namespace, name string, addresses []string) *NIC {
 	return nic
 }
 
+// Prefixes returns the addresses that the interface was made with.
+func (n *NIC) Prefixes() []netip.Prefix { return slices.Clone(n.prefixes) }
+
 // Link returns the interface as netlink knows it now.
 func (n *NIC) Link() netlink.Link {
 	n.host.t.Helper()

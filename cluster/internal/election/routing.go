@@ -130,6 +130,9 @@ func (m *Machine) servesLess() bool {
 // routeTaken runs when this node takes the VIP. A claim follows silence, and anything else a grant or a restart.
 func (m *Machine) routeTaken(claimed bool) {
 	r := &m.route
+	if r.evictAt != never {
+		m.do(Action{Op: Evict}) // the holder in between has reset those clients, and this node has not seen it
+	}
 	r.joined, r.overlapUntil, r.evictAt = true, longAgo, never
 	switch {
 	case m.lastHolder.boot == 0:

@@ -1,0 +1,112 @@
+//go:build programs
+
+// Package routed tests `announce: bgp` and `announce: route` against real BIRD and FRR.
+package routed
+
+import (
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/cpvip/cpvip/internal/status"
+	"github.com/cpvip/cpvip/test/lab"
+	"github.com/cpvip/cpvip/test/racks"
+	"github.com/cpvip/cpvip/test/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+var (
+	birdAndFRR = []racks.Program{racks.BIRD, racks.FRR}
+	onlyBIRD   = []racks.Program{racks.BIRD}
+	dualStack  = []netip.Addr{racks.VIP, racks.VIP6}
+)
+
+// awaitServed waits until the client behind each router is served at each VIP.
+func awaitServed(n *racks.Network) {
+	for _, client := range n.Clients {
+		for _, vip := range n.VIPs {
+			n.AwaitServingAt(client, netip.AddrPortFrom(vip, rig.Port).String())
+		}
+	}
+}
+
+// withoutRefusals fails the test if a connect fails while change runs. One that is under way when
+// the route changes may be reset, like any open connection, but may not be refused or go unanswered.
+func withoutRefusals(t *testing.T, n *racks.Network, change func()) {
+	t.Helper()
+	var probes []*rig.Probe
+	for _, client := range n.Clients {
+		probes = append(probes, rig.StartProbe(t, 10*time.Millisecond, func() error {
+			conn, err := client.Dial("tcp", n.Endpoint())
+			if err == nil {
+				return conn.Close()
+			} else if errors.Is(err, syscall.ECONNRESET) {
+				return nil
+			}
+			return err
+		}))
+	}
+	change()
+	for _, probe := range probes {
+		probe.AwaitAnswer()
+		if report := probe.Stop(); report.Failures > 0 {
+			t.Errorf("%d connects failed, the first with: %v", report.Failures, report.FirstError)
+		}
+	}
+}
+
+// openKnownWatch opens the only connection from outside, and waits until a standby would wake it.
+func openKnownWatch(n *racks.Network, from *lab.Host, standby *rig.Node) *rig.Watch {
+	standby.AwaitStatus("there is no client", func(s status.Status) bool { return s.ClientsToWake == 0 })
+	watch := n.OpenWatch(from, n.Endpoint())
+	standby.AwaitStatus("it knows the client", func(s status.Status) bool { return s.ClientsToWake == 1 })
+	return watch
+}
+
+func awaitEnd(t *testing.T, watch *rig.Watch) {
+	t.Helper()
+	lab.Eventually(t, "the idle client is reset", func() bool { return !watch.Open() })
+}
+
+// requireAlive shows that a watch still passes data both ways.
+func requireAlive(t *testing.T, n *racks.Network, watch *rig.Watch) {
+	t.Helper()
+	// The second line follows the client's acknowledgement of the first, which would draw a reset from another node.
+	for range 2 {
+		for _, node := range n.Nodes {
+			node.API.Emit("line")
+		}
+		select {
+		case <-watch.Lines:
+		case <-time.After(lab.Patience):
+			t.Fatalf("the watch gets no line: %v", watch.Err())
+		}
+	}
+}
+
+func awaitPaths(t *testing.T, router *racks.Router, vip netip.Addr, has []string, lacks ...string) {
+	t.Helper()
+	var paths string
+	defer func() {
+		if t.Failed() {
+			t.Logf("%s has:\n%s", router.Name, paths)
+		}
+	}()
+	lab.Eventually(t, router.Name+" has the routes "+strings.Join(has, ", ")+" and none of "+strings.Join(lacks, ", "), func() bool {
+		paths = router.Paths(vip)
+		found := func(text string) bool { return strings.Contains(paths, text) }
+		return !slices.ContainsFunc(has, func(text string) bool { return !found(text) }) && !slices.ContainsFunc(lacks, found)
+	})
+}
+
+func drops(s status.Status) (total uint64) {
+	for _, session := range s.Routing.Sessions {
+		total += session.Drops
+	}
+	return total
+}

@@ -1,0 +1,85 @@
+//go:build programs
+
+package routed
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/vishvananda/netlink"
+
+	"github.com/cpvip/cpvip/test/lab"
+	"github.com/cpvip/cpvip/test/racks"
+	"github.com/cpvip/cpvip/test/rig"
+)
+
+const protocol = 123
+
+func countRoutes(t *testing.T, node *rig.Node, table int) int {
+	t.Helper()
+	routes, err := node.Netlink().RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: table, Protocol: protocol}, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_PROTOCOL)
+	lab.Check(t, err)
+	return len(routes)
+}
+
+func TestTheHostsOwnDaemonAnnouncesTheRoute(t *testing.T) {
+	t.Parallel()
+	for program, table := range map[racks.Program]int{racks.BIRD: 1000, racks.FRR: 254} {
+		t.Run(program.String(), func(t *testing.T) {
+			t.Parallel()
+			n := racks.New(t, racks.Options{
+				Routers: onlyBIRD, VIPs: dualStack, BFD: true, Announce: fmt.Sprintf("announce: route\nroute: {table: %d, protocol: %d}", table, protocol),
+			})
+			cp1, cp2, cp3 := n.Nodes[0], n.Nodes[1], n.Nodes[2]
+			n.StartRouters()
+			cp1.Start()
+			if message := cp1.AwaitWarning("route-filtered"); !strings.Contains(message, "BGP daemon") {
+				t.Errorf("with no BGP daemon, the warning is: %s", message)
+			}
+			for _, node := range n.Nodes {
+				own := n.OnNode(node.Host, program)
+				own.Learn = table
+				own.Start()
+			}
+			lab.Eventually(t, "the nodes' daemons have their sessions", func() bool { return strings.Count(n.Routers[0].Birdc("show protocols"), "Established") == 3 })
+			n.AwaitRouted(cp1)
+			cp2.Launch()
+			cp3.Launch()
+			n.AwaitReady()
+			awaitServed(n)
+			if got := [...]int{countRoutes(t, cp1, table), countRoutes(t, cp2, table), countRoutes(t, cp3, table)}; got != [...]int{2, 0, 0} {
+				t.Errorf("the nodes have %v routes", got)
+			}
+
+			t.Log("a restart in place, and a handover")
+			watch := n.OpenWatch(n.Client, n.Endpoint())
+			cp1.MustCLI("restart")
+			requireAlive(t, n, watch)
+			withoutRefusals(t, n, func() {
+				cp1.MustCLI("handover", "cp2")
+				n.AwaitRouted(cp2)
+				lab.Eventually(t, "the VIP has left cp1", func() bool { return !cp1.Holds() && countRoutes(t, cp1, table) == 0 })
+			})
+			awaitEnd(t, watch)
+
+			t.Log("the holder's daemon is killed")
+			cp2.Kill()
+			lab.Within(t, lab.Patience/3, "its routes are gone", func() bool { return countRoutes(t, cp2, table) == 0 })
+			n.AwaitRouted(cp1)
+			awaitServed(n)
+
+			t.Log("the next holder dies")
+			watch = openKnownWatch(n, n.Client, cp3)
+			n.PowerOff(cp1)
+			n.AwaitRouted(cp3)
+			awaitEnd(t, watch)
+
+			cp3.Kill()
+			cp3.MustCLI("cleanup")
+			if cp3.Holds() || countRoutes(t, cp3, table) > 0 {
+				t.Error("cleanup has left the VIP or its route")
+			}
+		})
+	}
+}
