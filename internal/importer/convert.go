@@ -16,6 +16,7 @@ type plan struct {
 	// origins are where each service came from.
 	origins []place
 	notify  []string
+	routing routingYAML
 }
 
 func (s *setup) convert(options Options) (string, error) {
@@ -27,7 +28,7 @@ func (s *setup) convert(options Options) (string, error) {
 	if len(n.vips) > 0 {
 		s.addPresetServices()
 	}
-	p := plan{nodes: n, notify: s.convertHooks(n)}
+	p := plan{nodes: n, notify: s.convertHooks(n), routing: s.convertRouting(n)}
 	for _, from := range s.services {
 		if from.implied && s.hasExplicitService(from) {
 			continue

@@ -20,11 +20,15 @@ var kubeVIPUnused = []explanation{
 	{Changed, "cpvip's health endpoints are on port 7641", "health_check_port"},
 	{Changed, "cpvip checks each backend every 1s, unless check.interval is set", "backend_health_check_interval"},
 	{Dropped, `cpvip does not label nodes; "cpvip status" shows the holder`, "enable_node_labeling"},
-	// About kube-vip's own election, and about Services and BGP, which have their own notes.
+	{Changed, "cpvip sends a keepalive every third of bgp.holdTime", "bgp_keepalive_interval"},
+	{Changed, "cpvip connects from the address that leads to the router, unless its entry has a source", "bgp_sourceif"},
+	{Changed, "cpvip's next hop is the node's own address on the session's interface", "mpbgp_*"},
+	{Changed, "cpvip's route is of the type unicast", "vip_routingtabletype"},
+	// About kube-vip's own election, about Services, which have their own note, and about a mode that is off.
 	{Ignored, whyIgnored, `vip_arp, vip_leaderelection, vip_leasename, vip_leaseannotations, vip_nodename, vip_loglevel, vip_startleader, vip_singlenode, vip_cidr,
 		cp_namespace, cp_detect, kubernetes_addr, k8s_config_file, dns_mode, lb_fwdmethod, lb_name, leaderelection*, etcd*, id, addpeersasbackends,
 		svc_*, vip_servicesinterface, vip_configmap, lb_class*, enable_service_security, enable_endpoint*, enable_upnp, egress_*, disable_service_updates, iptables_backend,
-		bgp*, mpbgp_*, vip_routing*, vip_cleanroutingtable, vip_interfaceloglobal`},
+		bgp*, vip_routing*, vip_cleanroutingtable, vip_interfaceloglobal`},
 }
 
 // valueFrom stands for the value of a variable that Kubernetes takes from elsewhere.
@@ -98,11 +102,8 @@ func (s *setup) readKubeVIP(settings *directive) error {
 
 func (k kubeVIP) readVIPs() []vip {
 	device := k.get("vip_interface").word(1)
-	for _, name := range []string{"bgp_enable", "vip_routingtable", "vip_wireguard"} {
-		if mode := k.get(name); isTrue(mode) {
-			k.notes.add(Warning, mode.at, "%s: cpvip announces the VIP only by ARP and NDP, so all the nodes must be on the VIP's network", name)
-			device = ""
-		}
+	if k.readAnnouncement() {
+		device = ""
 	}
 	subnet, address := k.get("vip_subnet"), k.get("address")
 	if older := k.get("vip_address"); address == nil {

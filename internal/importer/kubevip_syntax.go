@@ -18,11 +18,21 @@ var kubeVIPAliases = map[string]string{
 	"lb_enable": "enableLoadBalancer", "lb_port": "lbPort loadBalancerPort", "lb_fwdmethod": "lbForwardingMethod",
 	"vip_arp": "arp enableARP gratuitousARP", "vip_arprate": "arpBroadcastRate", "vip_ddns": "ddns",
 	"bgp_enable": "bgp enableBGP", "vip_routingtable": "table enableRoutingTable", "vip_wireguard": "wireguard enableWireguard",
+	"bgp_as": "localAS", "bgp_routerid": "bgpRouterID", "bgp_sourceip": "sourceIP", "bgp_sourceif": "sourceIF", "bgp_multihop": "multihop",
+	"bgp_peers": "bgppeers", "bgp_peeraddress": "peerAddress", "bgp_peeras": "peerAS", "bgp_peerpass": "peerPass",
+	"bgp_hold_time": "bgpHoldTimer", "bgp_keepalive_interval": "bgpKeepAliveInterval",
+	"vip_routingtableid": "tableID routingTableID", "vip_routingtabletype": "tableType routingTableType", "vip_routingprotocol": "routingProtocol",
 	"vip_leaderelection": "leaderElection enableLeaderElection", "vip_leasename": "leaseName", "vip_leaseduration": "leaseDuration",
 	"vip_renewdeadline": "leaseRenewDuration renewDeadline", "vip_retryperiod": "leaseRetry retryPeriod",
 	"vip_startleader": "startAsLeader", "vip_singlenode": "singleNode", "vip_nodename": "nodeName", "vip_loglevel": "log logging",
 	"cp_namespace": "namespace", "k8s_config_file": "k8sConfigPath k8sConfigFile", "config_file": "config-file config c",
 	"prometheus_server": "prometheusHTTPServer", "health_check_port": "healthCheckPort", "enable_node_labeling": "enableNodeLabeling",
+}
+
+// kubeVIPNestedVariables has the variable for each key under the config file's bgpConfig.
+var kubeVIPNestedVariables = map[string]string{
+	"as": "bgp_as", "routerid": "bgp_routerid", "sourceip": "bgp_sourceip", "sourceif": "bgp_sourceif",
+	"holdtime": "bgp_hold_time", "keepaliveinterval": "bgp_keepalive_interval", "peers": "bgp_peers",
 }
 
 // kubeVIPVariables is kubeVIPAliases the other way round, in lower case.

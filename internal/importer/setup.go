@@ -17,6 +17,9 @@ type setup struct {
 	peers    []peer
 	services []service
 	hooks    []hook
+	// speakers and route are for a routed network.
+	speakers []speaker
+	route    *config.Route
 	// vipSource is where a source shows that it holds an address, readable or not.
 	vipSource place
 	// hasListeners is set when a source listens on something, importable or not.

@@ -29,7 +29,7 @@ func (s *setup) chooseNodes(options Options) (nodes, error) {
 	switch {
 	case len(n.vips) > config.MaxVIPs:
 		return n, s.vipSource.errorf("there are %d VIPs, and the limit is %d; choose some with --vip", len(n.vips), config.MaxVIPs)
-	case config.CountIPv4(n.vips) > config.MaxIPv4VIPs:
+	case config.CountIPv4(n.vips) > config.MaxIPv4VIPs && !s.isRouted():
 		return n, s.vipSource.errorf("there are %d IPv4 VIPs, and the limit is %d; choose some with --vip", config.CountIPv4(n.vips), config.MaxIPv4VIPs)
 	case len(n.vips) == 0 && s.vipSource != place{}:
 		return n, s.vipSource.errorf("no VIP can be read from this file; give it with --vip")
@@ -38,7 +38,11 @@ func (s *setup) chooseNodes(options Options) (nodes, error) {
 			"for failover, add keepalived.conf or pass --vip and --peers")
 	}
 	n.device = s.chooseDevice(kept)
-	s.choosePrefixes(&n, options.VIPs, kept)
+	if !s.isRouted() {
+		s.choosePrefixes(&n, options.VIPs, kept)
+	} else if i := slices.IndexFunc(kept, func(v vip) bool { return !v.prefix.IsSingleIP() }); i >= 0 {
+		s.notes.add(Changed, kept[i].at, "%s is announced without its prefix length, as a host route", kept[i].prefix)
+	}
 	for _, v := range kept {
 		if v.election != kept[0].election && !slices.ContainsFunc(kept, func(w vip) bool { return w.address == v.address && w.election == kept[0].election }) {
 			s.notes.add(Changed, v.at, "%s could move separately from %s; now they move together", v.address, kept[0].address)
@@ -134,7 +138,7 @@ func (s *setup) noteMissingInterface(n nodes, vips []vip) {
 			address, err := netip.ParseAddr(peer)
 			return err == nil && address.Is4() == v.address.Is4() && !v.prefix.Contains(address)
 		}
-		if n.device == "" && !v.prefix.IsSingleIP() && slices.ContainsFunc(n.peers, outside) {
+		if n.device == "" && !s.isRouted() && !v.prefix.IsSingleIP() && slices.ContainsFunc(n.peers, outside) {
 			s.notes.add(Warning, v.at, "%s is not the subnet of the peers; set interface, unless every node has an address or a route in that subnet", v.prefix)
 		}
 	}

@@ -24,6 +24,7 @@ type (
 		Secret    string            `yaml:"secret,omitempty"`
 		Services  []serviceYAML     `yaml:"services,omitempty"`
 		Notify    []string          `yaml:"notify,omitempty"`
+		Routing   routingYAML       `yaml:",inline"`
 	}
 	serviceYAML struct {
 		Name           string                `yaml:"name"`
@@ -55,7 +56,7 @@ type (
 // write returns the config as YAML. A comment at its top repeats what was not
 // imported, for those who read the file later.
 func (p plan) write(notes []Note) (string, error) {
-	file := configYAML{VIP: p.vipsWithPrefixes(), Interface: p.device, Peers: p.peers, Notify: p.notify}
+	file := configYAML{VIP: p.vipsWithPrefixes(), Interface: p.device, Peers: p.peers, Notify: p.notify, Routing: p.routing}
 	if len(p.vips) > 0 {
 		file.Secret = string(config.NewSecret())
 	}
