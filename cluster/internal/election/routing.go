@@ -167,10 +167,11 @@ func (m *Machine) cannotAnnounce() bool {
 }
 
 // vouchFor runs after each heartbeat of the holder that this node follows. A holder that
-// has had no contact learns from the report that it is not the one that is cut off.
+// has had no contact learns from the report that it is not the one that is cut off. Its first heartbeat
+// gets none: if both nodes have only just returned, the real holder must have time to contest it.
 func (m *Machine) vouchFor(heartbeat *Message) {
 	m.route.joined = heartbeat.VIPs == m.digest
-	if heartbeat.Evidence != nil && heartbeat.Evidence.ContactAge == 0 {
+	if heartbeat.Evidence != nil && heartbeat.Evidence.ContactAge == 0 && m.now-m.lastHolder.firstHeard >= m.timing.heartbeat/2 {
 		m.send(heartbeat.From, Message{Kind: Reported, Ticket: Ticket{Boot: heartbeat.Boot, Seq: heartbeat.Seq}, Report: &Report{Services: m.services.Digest}})
 	}
 }

@@ -36,13 +36,20 @@ func (w *World) answersByTCP(to, from *node, paths []int) bool {
 
 func (w *World) connect(from *node, action election.Action) {
 	answered := !w.setup.IgnoreAnswers && slices.ContainsFunc(w.nodes, func(peer *node) bool {
-		return peer != from && (peer.address == action.To || peer.hasVIP() && !from.indirect) && w.answersByTCP(peer, from, action.Paths)
+		atVIP := peer.hasVIP() && !from.indirect
+		if w.routed() {
+			atVIP = !action.To.IsValid() && peer == w.viaRouters(from)
+		}
+		return peer != from && (peer.address == action.To || atVIP) && w.answersByTCP(peer, from, action.Paths)
 	})
 	w.finishConnect(from, answered, election.ConnectTimeout, func(m *election.Machine, outcome election.Outcome) { m.Connected(from.clock(), action.VIP, outcome) })
 }
 
 // resolve returns the host that receives a node's packets for a VIP.
 func (w *World) resolve(from *node, vip int) *node {
+	if w.routed() {
+		return w.viaRouters(from)
+	}
 	answers := func(n *node) bool {
 		return n != nil && n != from && n.hasVIP() && w.reaches(from, n) && w.reaches(n, from)
 	}
@@ -69,7 +76,7 @@ func (w *World) check(from *node, action election.Action) {
 		path := w.services.Paths[index]
 		holder := w.resolve(from, path.VIP)
 		switch {
-		case from.indirect:
+		case from.indirect, w.routed() && w.neighbor[0] == from && from.hasIP():
 			outcomes[i] = election.Untried
 			continue
 		case holder == nil || !w.admits(holder, from, path.Service) || w.chance(w.faults.arpLoss):

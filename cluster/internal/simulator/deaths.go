@@ -45,7 +45,7 @@ func (w *World) probeHost(from *node, action election.Action) {
 // checkDeath is the rule against needless resets: a holder reports no death of a host that it can
 // find, or did find a moment ago. The holder that it replaced has no clients here to reset.
 func (w *World) checkDeath(holder, dead *node) {
-	if w.now-holder.vipSince < w.setup.FailoverTime/2 {
+	if w.now-holder.vipSince < w.setup.FailoverTime/2 || w.routed() {
 		return
 	}
 	const slack = 5 * time.Millisecond

@@ -54,6 +54,7 @@ type node struct {
 	contact                  [maxNodes]time.Duration
 	seen                     [maxNodes]election.Node
 	granted                  bool
+	route route
 }
 
 var errRefused = errors.New("the kernel refused")
@@ -77,7 +78,7 @@ func (n *node) start() {
 	n.off, n.stopping, n.inbox, n.stalledUntil = false, false, nil, 0
 	w.checker.frames[n.index], w.checker.portFrames[n.index] = nil, nil // a daemon cannot know what the last one sent
 	n.boot, n.clientAt = uint64(w.now/time.Microsecond)<<20|(1+w.random.Uint64N(1<<20-1)), -forever
-	n.machine = election.New(election.Config{VIPs: w.vips, Boot: n.boot, Random: w.random.Uint64, Settings: w.setup.Settings})
+	n.machine = election.New(election.Config{VIPs: w.vips, Boot: n.boot, Random: w.random.Uint64, Routing: w.setup.Routing, Settings: w.setup.Settings})
 	n.machine.SetServices(n.clock(), w.services)
 	for i, peer := range w.nodes {
 		n.contact[i], n.seen[i] = -forever, election.Node{Address: peer.address, Name: peer.name}
@@ -91,7 +92,7 @@ func (n *node) publish() {
 	state := n.machine.State()
 	n.published = election.Node{
 		Address: n.address, Name: n.name, Alive: true, Eligible: n.carrier, Checks: true, Boot: n.boot, Drained: n.drained,
-		NoBackend: n.noBackend, Unreachable: state.UnreachableServices, Faulty: state.Fault != "", Unsteady: state.Unsteady, ProbeHandling: state.Found,
+		NoBackend: n.noBackend, Unreachable: state.UnreachableServices, Faulty: state.Fault != "" || state.RouteFaulty, Unsteady: state.Unsteady, ProbeHandling: state.Found,
 	}
 }
 
@@ -166,6 +167,9 @@ func (n *node) turn() {
 
 func (n *node) link() election.Link {
 	link := election.Link{Up: n.carrier, Indirect: n.indirect}
+	if n.world.routed() {
+		link.Indirect, link.CannotAnnounce = true, n.addFails || n.route.down && n.world.setup.Routing == election.AllRoute
+	}
 	for range n.world.vips {
 		link.MACs = append(link.MACs, n.mac)
 	}
@@ -184,9 +188,13 @@ func (n *node) act() (acted bool) {
 		case election.Hold:
 			n.machine.Held(n.clock(), n.hold())
 		case election.Release:
-			w.checkRelease(n)
-			n.vipUntil = 0
+			if !w.routed() {
+				w.checkRelease(n)
+				n.vipUntil = 0
+			}
 			n.machine.Released(n.clock(), nil)
+		case election.Route:
+			n.announce(action)
 		case election.Probe:
 			n.sendARP(action, election.Probed)
 		case election.Announce, election.AnnounceReply:
@@ -229,8 +237,10 @@ func (n *node) hold() error {
 		return errRefused
 	}
 	if !n.hasVIP() {
-		w.checkClaim(n)
-		w.noteClaim(n)
+		if !w.routed() {
+			w.checkClaim(n)
+			w.noteClaim(n)
+		}
 		n.vipSince, n.missed, n.clientOnly = w.now, election.ServiceSet{}, false
 	}
 	n.vipUntil = w.now + netif.LeaseTime + w.between(0, 250*time.Millisecond)

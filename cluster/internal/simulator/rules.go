@@ -152,8 +152,7 @@ func (w *World) countAtPort(n *node) {
 	w.checker.portPeak = max(w.checker.portPeak, w.checker.portFrames[n.index].add(w.now))
 }
 
-// checkRecovery ends every fault, and then expects one stable holder that the client knows.
-func (w *World) checkRecovery() {
+func (w *World) endFaults() {
 	w.apply(Step{Verb: "heal"})
 	w.waitForStalls()
 	for _, n := range w.nodes {
@@ -161,6 +160,11 @@ func (w *World) checkRecovery() {
 			w.apply(Step{Verb: "start", Node: n.index})
 		}
 	}
+}
+
+// checkRecovery ends every fault, and then expects one stable holder that the client knows.
+func (w *World) checkRecovery() {
+	w.endFaults()
 	limit := recoveryLimit
 	if w.setup.ProbeHandling != (election.ProbeHandling{}) {
 		limit *= 2 // the only node that the network does not block may be delaying its claim

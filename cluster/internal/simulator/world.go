@@ -38,6 +38,8 @@ type Setup struct {
 	// Each of the services is on every VIP.
 	Nodes, VIPs, Services int
 	election.Settings
+	// Routing puts routers in place of the LAN; see routers.go.
+	Routing election.Routing
 	ProbeHandling election.ProbeHandling
 	Clients       Clients
 	// IgnoreAnswers hides every answer from standbys, to test that the rules catch it.
@@ -115,7 +117,11 @@ func (w *World) run(span time.Duration) {
 		default:
 			w.deliver(w.queue.pop())
 		}
-		w.checkOverlap()
+		if w.routed() {
+			w.converge()
+		} else {
+			w.checkOverlap()
+		}
 	}
 }
 
