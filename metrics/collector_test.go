@@ -18,6 +18,7 @@ func full(text string) prometheus.Collector {
 		return metrics.Snapshot{
 			Version: text, VIPs: []string{text}, Steering: text, ConfigHash: text, ConfigLoaded: time.Now(),
 			GossipDropped: reasons, NeighborDropped: reasons, Warnings: map[string]int{text: 1},
+			Route: "preferred", RouteInUse: new(true), Sessions: []metrics.Session{{Router: text, BFDUp: new(true), InUse: new(true)}},
 			Services: []metrics.Service{{Name: text, MaxConnections: 9, Refused: reasons, Backends: []metrics.Backend{
 				{Address: text, State: "ready", CertificateStart: time.Now(), CertificateExpiry: time.Now()},
 			}}},
@@ -36,11 +37,12 @@ func TestEveryFamilyIsDescribedAndFollowsTheConventions(t *testing.T) {
 
 func TestWhatIsUnknownIsLeftOutRatherThanZero(t *testing.T) {
 	bare := metrics.NewCollector(func() metrics.Snapshot {
-		return metrics.Snapshot{Services: []metrics.Service{{Name: "api", Backends: []metrics.Backend{{Address: "a"}}}}}
+		return metrics.Snapshot{Sessions: []metrics.Session{{Router: "r"}}, Services: []metrics.Service{{Name: "api", Backends: []metrics.Backend{{Address: "a"}}}}}
 	})
 	for _, name := range []string{
 		"cpvip_vip_info", "cpvip_service_connection_limit", "cpvip_backend_certificate_start_timestamp_seconds",
 		"cpvip_backend_certificate_expiry_timestamp_seconds", "cpvip_config_last_reload_success_timestamp_seconds",
+		"cpvip_route_in_use", "cpvip_bgp_route_in_use", "cpvip_bfd_session_up",
 	} {
 		if testutil.CollectAndCount(bare, name) != 0 || testutil.CollectAndCount(full("x"), name) != 1 {
 			t.Errorf("%s should have a series only when it is known", name)

@@ -191,3 +191,58 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: cpvip, instance: b, service: api}
             exp_annotations: {summary: "b could not serve api, although another node can."}
+
+  - name: one session is down, one flaps, and one has neither BFD nor a route in use
+    interval: 1m
+    input_series:
+      - {series: 'cpvip_bgp_session_up{job="cpvip", instance="a", router="r1"}', values: 1 0x19}
+      - {series: 'cpvip_bfd_session_up{job="cpvip", instance="a", router="r1"}', values: 1 0x19}
+      - {series: 'cpvip_bgp_route_in_use{job="cpvip", instance="a", router="r1"}', values: 1 0x19}
+      - {series: 'cpvip_bgp_session_drops_total{job="cpvip", instance="a", router="r1"}', values: 0 1x19}
+      - {series: 'cpvip_bgp_session_drops_total{job="cpvip", instance="a", router="r2"}', values: 0+1x20}
+      - {series: 'cpvip_bgp_session_up{job="cpvip", instance="a", router="r3"}', values: 1x20}
+      - {series: 'cpvip_bfd_session_up{job="cpvip", instance="a", router="r3"}', values: 1 0x19}
+      - {series: 'cpvip_bgp_route_in_use{job="cpvip", instance="a", router="r3"}', values: 1 0x19}
+    alert_rule_test:
+      - {alertname: CpvipBGPSessionDown, eval_time: 2m}
+      - alertname: CpvipBGPSessionDown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: cpvip, instance: a, router: r1}
+            exp_annotations: {summary: a has no BGP session with r1.}
+      - {alertname: CpvipBGPSessionFlapping, eval_time: 2m}
+      - alertname: CpvipBGPSessionFlapping
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: cpvip, instance: a, router: r2}
+            exp_annotations: {summary: The BGP session of a with r2 keeps ending.}
+      - {alertname: CpvipBFDDown, eval_time: 4m}
+      - alertname: CpvipBFDDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: cpvip, instance: a, router: r3}
+            exp_annotations: {summary: BFD between a and r3 is down.}
+      - {alertname: CpvipRouteFiltered, eval_time: 2m}
+      - alertname: CpvipRouteFiltered
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: cpvip, instance: a, router: r3}
+            exp_annotations: {summary: "r3 does not use the route of the holder, a."}
+
+  - name: only the holder's route counts
+    interval: 1m
+    input_series:
+      - {series: 'cpvip_route_in_use{job="cpvip", instance="a"}', values: 1 0x9}
+      - {series: 'cpvip_vip_holder{job="cpvip", instance="b"}', values: 1x10}
+      - {series: 'cpvip_route_state{job="cpvip", instance="b", state="failing"}', values: 0 1x9}
+      - {series: 'cpvip_vip_holder{job="cpvip", instance="c"}', values: 0x10}
+      - {series: 'cpvip_route_state{job="cpvip", instance="c", state="failing"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: CpvipNotRouted, eval_time: 1m}
+      - alertname: CpvipNotRouted
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: cpvip, instance: a}
+            exp_annotations: {summary: "No router sends the VIP's packets to the holder, a."}
+          - exp_labels: {severity: critical, job: cpvip, instance: b}
+            exp_annotations: {summary: "No router sends the VIP's packets to the holder, b."}

@@ -57,7 +57,7 @@ func TestQueriesAreValidAndNameOnlyMetricsThatExist(t *testing.T) {
 	for _, query := range panels {
 		p.await(query)
 	}
-	queries := panels
+	queries, routed := panels, routedMetrics(t)
 	for _, a := range alerts(t) {
 		queries = append(queries, a.Expr)
 	}
@@ -70,7 +70,9 @@ func TestQueriesAreValidAndNameOnlyMetricsThatExist(t *testing.T) {
 			t.Errorf("%s names no metric", query)
 		}
 		for _, name := range names {
-			p.await(name)
+			if !strings.Contains(routed, "\n"+name) {
+				p.await(name)
+			}
 		}
 	}
 
@@ -79,12 +81,22 @@ func TestQueriesAreValidAndNameOnlyMetricsThatExist(t *testing.T) {
 		t.Fatal(exposed)
 	}
 	promtool(t, exposed, "check", "metrics")
+	promtool(t, routed, "check", "metrics")
 	manual := readSource(t, "docs/monitoring.md")
-	for _, match := range regexp.MustCompile(`# TYPE (cpvip_\w+)`).FindAllStringSubmatch(exposed, -1) {
+	for _, match := range regexp.MustCompile(`# TYPE (cpvip_\w+)`).FindAllStringSubmatch(exposed+routed, -1) {
 		if !strings.Contains(manual, "`"+match[1]+"`") {
 			t.Errorf("docs/monitoring.md lacks %s", match[1])
 		}
 	}
+}
+
+// routedMetrics returns the lines that only the holder on a routed network has.
+func routedMetrics(t *testing.T) string {
+	t.Helper()
+	node := racks.Start(t, racks.Options{Nodes: 1, Routers: []racks.Program{racks.BIRD}, BFD: true}).Nodes[0]
+	node.AwaitStatus("the route is in use", func(s status.Status) bool { return s.Routing.Forwarded != nil })
+	_, exposed := get(t, node.HTTPClient(nil), "http://127.0.0.1:7641/metrics")
+	return strings.Join(regexp.MustCompile(`(?m)^(# \w+ )?cpvip_(route|bgp|bfd)_.*\n`).FindAllString(exposed, -1), "")
 }
 
 // provokeRareSeries brings about a warning and a dropped packet, whose series
