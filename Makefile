@@ -17,7 +17,7 @@ QUIET_TEST := PacketLossAloneMovesNothing
 QUIET_TIME ?= 1h
 
 .PHONY: build generate demo test test-raced test-unraced test-direct test-programs test-kube soak soak-quiet vet lint clean
-.PHONY: bench bench-relay bench-failover bench-faults bench-kube bench-saturation
+.PHONY: bench bench-relay bench-failover bench-faults bench-routed bench-kube bench-saturation
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/cpvip ./cmd/cpvip
@@ -55,7 +55,7 @@ soak-quiet:
 
 # One after another even under -j, since each needs the machine to itself. Each fails if it misses a goal.
 bench:
-	$(MAKE) -j 1 --keep-going bench-relay bench-failover bench-faults bench-kube
+	$(MAKE) -j 1 --keep-going bench-relay bench-failover bench-faults bench-routed bench-kube
 
 bench-relay: build
 	CPVIP_TEST_BINARY=$(CURDIR)/bin/cpvip $(GO) run ./test/bench/relay $(BENCHFLAGS)
@@ -66,6 +66,10 @@ bench-failover:
 bench-faults:
 	$(GO) test -p 1 -timeout 1h -run '^$$' -bench 'LostBackend|UnnoticedLoss|UnreadyBackend|Heal|Restore|Evidence|MostVIPs|DirectStall|LocalServer' \
 		-benchtime 5x ./test/e2e ./test/e2e/holder ./test/e2e/unrelayed
+
+bench-routed:
+	$(GO) test -tags programs -timeout 1h -run '^$$' -bench 'Outage|Waking' -benchtime 5x $(BENCHFLAGS) ./test/routed
+	$(GO) test -tags programs -timeout 1h -run '^$$' -bench FullTable -benchtime 1x $(BENCHFLAGS) ./test/routed
 
 bench-saturation:
 	$(GO) run ./test/bench/outage -saturate 10m

@@ -97,7 +97,11 @@ func TestEveryRacksRouterChoosesTheHolder(t *testing.T) {
 				})
 			}
 			n.PowerOff(n.Nodes[1])
-			n.AwaitRouted(n.Nodes[0])
+			// With iBGP, the spine has no backup route until then, and takes the first that it gets.
+			lab.Eventually(t, "the routers lead to a new holder", func() bool {
+				next := n.RoutedTo()
+				return next != nil && next != n.Nodes[1] && next.Status().Role == status.RoleHolder
+			})
 			awaitServed(n)
 		})
 	}
@@ -120,7 +124,7 @@ func TestTheRouteFollowsTheEvidence(t *testing.T) {
 	cp3.Launch()
 	n.AwaitReady()
 
-	t.Log("a standby that reaches no backend withdraws, and its own clients go to the holder")
+	t.Log("a standby that reaches no backend withdraws its route")
 	cp3.API.Kill()
 	heal := n.Racks[2].Block(cp3.Host, nil, lab.TCP, rig.Port)
 	awaitPaths(t, router, racks.VIP, []string{"[cp1 ", "[cp2 "}, "[cp3 ")
@@ -223,12 +227,7 @@ func TestARouterThatRestartsOrSendsATableDisturbsNothing(t *testing.T) {
 	router.Table, router.Neighbor("cp1").Export = table, true
 	router.Start()
 	n.AwaitReady()
-	lab.Eventually(t, "BIRD has sent its table", func() bool {
-		var imported, exported int
-		_, counts, _ := strings.Cut(router.Birdc("show protocols all cp1"), "Routes:")
-		_, _ = fmt.Sscanf(strings.TrimSpace(counts), "%d imported, %d exported", &imported, &exported)
-		return exported >= table
-	})
+	awaitTable(t, router, table)
 	n.AwaitRouted(cp1)
 	requireAlive(t, n, watch)
 	if s := cp1.Status(); drops(s) != 1 || s.Counters.Transitions != 1 {

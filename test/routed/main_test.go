@@ -104,6 +104,17 @@ func awaitPaths(t *testing.T, router *racks.Router, vip netip.Addr, has []string
 	})
 }
 
+// awaitTable waits until BIRD has sent cp1 a number of routes.
+func awaitTable(t lab.TB, router *racks.Router, routes int) {
+	t.Helper()
+	lab.Within(t, 4*lab.Patience, "BIRD has sent its table", func() bool {
+		var imported, exported int
+		_, counts, _ := strings.Cut(router.Birdc("show protocols all cp1"), "Routes:")
+		_, _ = fmt.Sscanf(strings.TrimSpace(counts), "%d imported, %d exported", &imported, &exported)
+		return exported >= routes
+	})
+}
+
 func drops(s status.Status) (total uint64) {
 	for _, session := range s.Routing.Sessions {
 		total += session.Drops
