@@ -79,6 +79,18 @@ func TestMistakesAboutRoutingAreNamed(t *testing.T) {
 	}
 }
 
+func TestARoutedNetworkAllowsLocalForwardingAndNotDirect(t *testing.T) {
+	for _, announce := range []string{oneRouter, "announce: route\n"} {
+		mustParse(t, threeLines+announce+"services: [{port: 6443, forwarding: local}]")
+		_, err := Parse("cpvip.yaml", []byte(threeLines+"services: [{port: 6443, forwarding: direct}]\n"+announce))
+		for _, want := range []string{"cpvip.yaml:4", "services[0].forwarding", "share a link", "write relay or local"} {
+			if err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%sgives %v, want %q", announce, err, want)
+			}
+		}
+	}
+}
+
 func TestRoutersCountInTheHashAndTheDiff(t *testing.T) {
 	const racks = "announce: bgp\nbgp: {as: 65001, routers: [{address: 192.0.2.1, as: 1, nodes: a}, {address: 192.0.2.1, as: 2, nodes: b}]}"
 	plain, before := mustParse(t, threeLines), mustParse(t, threeLines+racks)

@@ -54,6 +54,10 @@ func (c *Config) refuseUnforwardable(entry mapping, s Service, hasVIP bool) {
 		refuse(s.Rebalance, "rebalance", "nothing is balanced", "remove this key")
 		return
 	}
+	if c.Routed() {
+		entry.get("forwarding").fail(fmt.Sprintf("direct needs the nodes to share a link, and announce: %s is for nodes that do not", c.Announce), "write relay or local")
+		return
+	}
 	ports := len(s.Addresses)
 	for _, other := range c.Services {
 		if other.Forwarding == ForwardDirect {

@@ -246,6 +246,16 @@ func (n *Network) AwaitRouted(node *rig.Node) {
 	node.AwaitStatus("it is the holder, and the routers lead to it", func(s status.Status) bool { return s.Role == status.RoleHolder && n.RoutedTo() == node })
 }
 
+// AwaitRoutedAway is AwaitRouted, for whichever node follows a holder.
+func (n *Network) AwaitRoutedAway(from *rig.Node) (next *rig.Node) {
+	n.t.Helper()
+	lab.Eventually(n.t, "the routers lead to a new holder", func() bool {
+		next = n.RoutedTo()
+		return next != nil && next != from && next.Status().Role == status.RoleHolder
+	})
+	return next
+}
+
 // PowerOff is [rig.Node.PowerOff], for a node whose VIPs are on lo.
 func (n *Network) PowerOff(node *rig.Node) {
 	n.t.Helper()

@@ -80,7 +80,7 @@ func BenchmarkOutage(b *testing.B) {
 				}
 				time.Sleep(rand.N(time.Second))
 				row.fault(n)
-				n.AwaitRouted(n.Nodes[1])
+				n.AwaitRoutedAway(n.Nodes[0])
 				for _, probe := range probes {
 					probe.AwaitAnswer()
 				}

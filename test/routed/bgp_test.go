@@ -98,10 +98,7 @@ func TestEveryRacksRouterChoosesTheHolder(t *testing.T) {
 			}
 			n.PowerOff(n.Nodes[1])
 			// With iBGP, the spine has no backup route until then, and takes the first that it gets.
-			lab.Eventually(t, "the routers lead to a new holder", func() bool {
-				next := n.RoutedTo()
-				return next != nil && next != n.Nodes[1] && next.Status().Role == status.RoleHolder
-			})
+			n.AwaitRoutedAway(n.Nodes[1])
 			awaitServed(n)
 		})
 	}

@@ -5,6 +5,7 @@ package routed
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -68,9 +69,10 @@ func openKnownWatch(n *racks.Network, from *lab.Host, standby *rig.Node) *rig.Wa
 	return watch
 }
 
+// awaitEnd gives up before the first TCP keepalive, which would draw a reset without cpvip's help.
 func awaitEnd(t *testing.T, watch *rig.Watch) {
 	t.Helper()
-	lab.Eventually(t, "the idle client is reset", func() bool { return !watch.Open() })
+	lab.Within(t, 12*time.Second, "the idle client is reset", func() bool { return !watch.Open() })
 }
 
 // requireAlive shows that a watch still passes data both ways.

@@ -66,18 +66,21 @@ func TestTheHostsOwnDaemonAnnouncesTheRoute(t *testing.T) {
 			t.Log("the holder's daemon is killed")
 			cp2.Kill()
 			lab.Within(t, lab.Patience/3, "its routes are gone", func() bool { return countRoutes(t, cp2, table) == 0 })
-			n.AwaitRouted(cp1)
+			next, last := cp1, cp3
+			if n.AwaitRoutedAway(cp2) == cp3 {
+				next, last = cp3, cp1
+			}
 			awaitServed(n)
 
 			t.Log("the next holder dies")
-			watch = openKnownWatch(n, n.Client, cp3)
-			n.PowerOff(cp1)
-			n.AwaitRouted(cp3)
+			watch = openKnownWatch(n, n.Client, last)
+			n.PowerOff(next)
+			n.AwaitRouted(last)
 			awaitEnd(t, watch)
 
-			cp3.Kill()
-			cp3.MustCLI("cleanup")
-			if cp3.Holds() || countRoutes(t, cp3, table) > 0 {
+			last.Kill()
+			last.MustCLI("cleanup")
+			if last.Holds() || countRoutes(t, last, table) > 0 {
 				t.Error("cleanup has left the VIP or its route")
 			}
 		})

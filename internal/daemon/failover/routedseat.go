@@ -12,6 +12,7 @@ import (
 	"github.com/cpvip/cpvip/internal/config"
 	"github.com/cpvip/cpvip/internal/diag"
 	"github.com/cpvip/cpvip/internal/status"
+	"github.com/cpvip/cpvip/vip"
 )
 
 // announcer tells routers where the VIPs are: by BGP, or through the host's own routing daemon.
@@ -108,6 +109,8 @@ func (r *routedSeat) setHolding(holding bool) {
 // evictRemote spares the clients on this host, which keep using this node for as long as it has the VIPs.
 func (r *routedSeat) evictRemote() {
 	r.balancer.ResetBecause("vip-moved", func(flow balancer.Flow) bool { return r.isVIP(flow.Destination) && !r.isVIP(flow.Client) })
+	// With local forwarding, the servers have the sockets.
+	r.warnOfTimeouts(r.host.Reset(func(c vip.Connection) bool { return !r.isVIP(c.Remote) }))
 }
 
 // advertise never announces a VIP that the host does not have.

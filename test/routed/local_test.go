@@ -1,0 +1,60 @@
+//go:build programs
+
+package routed
+
+import (
+	"testing"
+
+	"github.com/cpvip/cpvip/internal/status"
+	"github.com/cpvip/cpvip/test/lab"
+	"github.com/cpvip/cpvip/test/racks"
+	"github.com/cpvip/cpvip/test/rig"
+)
+
+func TestLocalForwardingFollowsTheHoldersOwnServer(t *testing.T) {
+	t.Parallel()
+	for name, start := range map[string]func(lab.TB, racks.Options) *racks.Network{"bgp": racks.Start, "route": startWithOwnBIRD} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			n := start(t, racks.Options{Routers: birdAndFRR, BFD: true, Extra: "services: [{name: api, port: 6443, forwarding: local}]"})
+			cp1, cp2, cp3 := n.Nodes[0], n.Nodes[1], n.Nodes[2]
+			requireOnly := func(node *rig.Node, clients ...*lab.Host) {
+				t.Helper()
+				for _, client := range clients {
+					if got := n.Spread(client, n.Endpoint(), 4); got[node.Name] != 4 {
+						t.Errorf("%s reached %v, want only %s", client.Name, got, node.Name)
+					}
+				}
+			}
+			requireOnly(cp1, n.Clients...)
+			cp3.AwaitStatus("a check has come through the routers", func(s status.Status) bool {
+				return s.Services[0].Reachable != nil && *s.Services[0].Reachable && len(s.Warnings) == 0
+			})
+			if log := cp1.API.ErrorLog(); log != "" {
+				t.Errorf("the server saw the checks: %s", log)
+			}
+
+			t.Log("a handover resets the idle clients of the last holder's server")
+			watch := openKnownWatch(n, n.Client, cp3)
+			withoutRefusals(t, n, func() {
+				cp3.MustCLI("handover", "cp2")
+				n.AwaitRouted(cp2)
+				awaitEnd(t, watch)
+			})
+			requireOnly(cp2, n.Clients...)
+
+			t.Log("the holder's server stops being ready, so even that node's own clients go to the next")
+			cp2.API.SetReadiness(lab.ShuttingDown)
+			n.AwaitRouted(cp1)
+			lab.Eventually(t, "the VIP leaves cp2", func() bool { return !cp2.Holds() })
+			requireOnly(cp1, n.Client, cp2.Host)
+
+			t.Log("the holder dies")
+			watch = openKnownWatch(n, n.Clients[1], cp3)
+			n.PowerOff(cp1)
+			n.AwaitRouted(cp3)
+			awaitEnd(t, watch)
+			requireOnly(cp3, n.Clients...)
+		})
+	}
+}
