@@ -113,6 +113,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has no BGP session with {{ $labels.router }}."
 
+      - alert: CpvipBGPMisconfigured
+        expr: cpvip_warnings{code=~"bgp-(wrong-as|wrong-password|blocked|session-taken|no-router|family-missing)"} > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot announce the VIP to a router: {{ $labels.code }}."
+
       - alert: CpvipBGPSessionFlapping
         expr: increase(cpvip_bgp_session_drops_total[15m]) > 3
         labels: {severity: warning}

@@ -229,6 +229,19 @@ tests:
           - exp_labels: {severity: warning, job: cpvip, instance: a, router: r3}
             exp_annotations: {summary: "r3 does not use the route of the holder, a."}
 
+  - name: a session's fault is named
+    interval: 1m
+    input_series:
+      - {series: 'cpvip_warnings{job="cpvip", instance="a", code="bgp-wrong-as"}', values: 1x9}
+      - {series: 'cpvip_warnings{job="cpvip", instance="b", code="bgp-session-down"}', values: 1x9}
+    alert_rule_test:
+      - {alertname: CpvipBGPMisconfigured, eval_time: 1m}
+      - alertname: CpvipBGPMisconfigured
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: cpvip, instance: a, code: bgp-wrong-as}
+            exp_annotations: {summary: "a cannot announce the VIP to a router: bgp-wrong-as."}
+
   - name: only the holder's route counts
     interval: 1m
     input_series:

@@ -3,6 +3,7 @@ package bgp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -12,6 +13,9 @@ import (
 	"github.com/cpvip/cpvip/internal/netif"
 	"github.com/cpvip/cpvip/internal/resolve"
 )
+
+// ErrNoAddresses is from RoutersOf, and says nothing about which routers this host has.
+var ErrNoAddresses = errors.New("cannot list this host's addresses")
 
 // Router has all that a session cannot change without starting again.
 type Router struct {
@@ -62,6 +66,9 @@ func OwnNames(ctx context.Context, cfg *config.Config) (own []string) {
 // password cannot be read, and returns that error. Of two entries for one router, the first counts.
 func RoutersOf(cfg *config.Config, names []string) (routers []Router, err error) {
 	local, err := netif.LocalAddresses()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNoAddresses, err)
+	}
 	local = slices.DeleteFunc(local, func(a netip.Addr) bool { return slices.Contains(cfg.VIPs, a) })
 	for _, entry := range cfg.BGP.Routers {
 		if !slices.ContainsFunc(names, func(name string) bool { return entry.AppliesTo(name, local) }) ||

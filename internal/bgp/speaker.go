@@ -80,6 +80,7 @@ type Speaker struct {
 type Saved struct {
 	Route    Route
 	Sessions []SavedSession
+	VIPs     []netip.Addr
 }
 
 // Close ends the sessions, for a program that does not go on with them.
@@ -93,6 +94,11 @@ var errSuspended = errors.New("the speaker is suspended")
 
 // New returns a speaker that does nothing until Configure.
 func New(options Options, saved Saved) *Speaker {
+	// A session's families were agreed for the VIPs of its time.
+	if !slices.Equal(saved.VIPs, options.VIPs) {
+		saved.Close()
+		saved = Saved{}
+	}
 	s := &Speaker{options: options, inherited: saved.Sessions}
 	s.route.Store(&saved.Route)
 	s.sessions.Store(new([]*session))
@@ -111,15 +117,15 @@ func (s *Speaker) Configure(settings Settings) {
 		}
 	}
 	s.inherited = slices.DeleteFunc(s.inherited, func(saved SavedSession) bool {
-		if !slices.Contains(settings.Routers, saved.Router) {
+		unwanted := !slices.Contains(settings.Routers, saved.Router)
+		if unwanted {
 			reexec.Close(saved.FD)
 		}
-		return !slices.Contains(settings.Routers, saved.Router)
+		return unwanted
 	})
 	var next []*session
 	for _, router := range settings.Routers {
 		if i := slices.IndexFunc(before, func(old *session) bool { return old.router == router }); i >= 0 {
-			before[i].wake.Notify()
 			next = append(next, before[i])
 		} else {
 			next = append(next, s.start(router))
@@ -127,6 +133,10 @@ func (s *Speaker) Configure(settings Settings) {
 	}
 	s.inherited = nil
 	s.sessions.Store(&next)
+	// A new one may have missed an Announce.
+	for _, each := range next {
+		each.wake.Notify()
+	}
 	s.options.Changed()
 }
 
@@ -165,7 +175,7 @@ func (s *Speaker) Close() { s.Configure(Settings{}) }
 func (s *Speaker) Suspend() Saved {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	saved := Saved{Route: *s.route.Load(), Sessions: s.inherited}
+	saved := Saved{Route: *s.route.Load(), Sessions: s.inherited, VIPs: s.options.VIPs}
 	for _, each := range *s.sessions.Swap(new([]*session)) {
 		if each.end(errSuspended); each.saved != nil {
 			saved.Sessions = append(saved.Sessions, *each.saved)

@@ -45,6 +45,10 @@ var (
 		Cause: "This node holds the VIP, and a test packet for the VIP does not come back from a router.",
 		Why:   "That router sends its clients to another node, or nowhere.",
 		Fix:   "Let the router accept the VIP's /32 or /128 from every node, and prefer the shorter AS path."})
+	VIPInSubnet = aboutRouting.define(Kind{Code: "vip-in-subnet", Severity: Warning,
+		Cause: "`announce` is `bgp` or `route`, and the VIP is in the subnet of one of this node's interfaces.",
+		Why:   "Hosts in that subnet ask for the VIP by ARP or NDP and not through a router, and no node answers.",
+		Fix:   "Choose a VIP outside every subnet, or give those hosts a route to it through a router. If all nodes share that subnet, remove `announce`."})
 	RouteNotPreferred = aboutRouting.define(Kind{Code: "route-not-preferred", Severity: Warning,
 		Cause: "This node is a standby, and its routers send the VIP's packets to it and not to the holder.",
 		Why:   "Its clients are served. But they are reset when the routes change, and are not woken if this node dies.",

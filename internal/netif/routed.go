@@ -23,6 +23,12 @@ func (host inventory) describeRouted(found *State) {
 		hidden := !a.leased && host.links[a.index].Name != cmp.Or(host.Interface, Loopback) && !host.links[a.index].usesARP()
 		found.Copies = append(found.Copies, Copy{Prefix: a.prefix, Place: host.place(a.index), Leased: a.leased, Hidden: hidden})
 	}
+	for _, vip := range host.Addresses {
+		if i := slices.IndexFunc(host.own, func(a address) bool { return a.prefix.Contains(vip) && host.links[a.index].usesARP() }); i >= 0 {
+			own := host.own[i]
+			found.Findings = append(found.Findings, diag.VIPInSubnet.New("%s is in %s, the subnet of %s, where no node answers for it", vip, own.prefix.Masked(), host.links[own.index].Name))
+		}
+	}
 }
 
 func (host inventory) routedPlaces() (places []Place, _ error) {

@@ -28,6 +28,12 @@ func (bird) paths(r *Router, prefix netip.Prefix) string {
 	return r.Birdc("show route all " + prefix.String())
 }
 
+func (bird) resetSessions(r *Router) {
+	for _, n := range r.Neighbors {
+		r.Birdc("restart " + n.Name)
+	}
+}
+
 // Birdc gives BIRD a command, and returns its answer.
 func (r *Router) Birdc(command string) string {
 	r.t.Helper()

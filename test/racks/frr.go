@@ -40,12 +40,18 @@ func (f frr) start(r *Router) (processes []*lab.Process) {
 	return processes
 }
 
-func (frr) paths(r *Router, prefix netip.Prefix) string {
+func (f frr) paths(r *Router, prefix netip.Prefix) string {
 	family := "ipv6"
 	if prefix.Addr().Is4() {
 		family = "ipv4"
 	}
-	return r.Run([]string{lab.Program(r.t, "vtysh", "apt-get install frr"), "-c", fmt.Sprintf("show bgp %s unicast %s", family, prefix)}).Stdout
+	return f.vtysh(r, fmt.Sprintf("show bgp %s unicast %s", family, prefix))
+}
+
+func (f frr) resetSessions(r *Router) { f.vtysh(r, "clear bgp *") }
+
+func (frr) vtysh(r *Router, command string) string {
+	return r.Run([]string{lab.Program(r.t, "vtysh", "apt-get install frr"), "-c", command}).Stdout
 }
 
 func (frr) bgpConfig(r *Router) string {

@@ -17,6 +17,7 @@ type Program interface {
 	start(*Router) []*lab.Process
 	// paths prints the router's routes to a prefix, with their attributes.
 	paths(*Router, netip.Prefix) string
+	resetSessions(*Router)
 }
 
 // Router is a host that forwards, with a routing daemon. Change its fields before Start or Reload.
@@ -86,6 +87,12 @@ func (r *Router) Stop() {
 	for _, process := range slices.Backward(r.processes) {
 		process.Stop()
 	}
+}
+
+// ResetSessions ends every session, as an operator's command would.
+func (r *Router) ResetSessions() {
+	r.t.Helper()
+	r.program.resetSessions(r)
 }
 
 // Paths prints every route that the daemon has to a VIP, with its attributes.

@@ -5,7 +5,6 @@ package routed
 import (
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -31,25 +30,6 @@ func measure(b *testing.B, limit time.Duration, trial func(lab.TB) time.Duration
 	}
 }
 
-// startWithOwnBIRD gives each node a BIRD, and `announce: route`.
-func startWithOwnBIRD(t lab.TB, options racks.Options) *racks.Network {
-	options.Announce = "announce: route"
-	n := racks.New(t, options)
-	n.StartRouters()
-	for _, node := range n.Nodes {
-		own := n.OnNode(node.Host, racks.BIRD)
-		own.Learn = 254
-		own.Start()
-	}
-	n.StartNodes()
-	for _, node := range n.Nodes {
-		lab.Eventually(t, node.Name+" has its sessions", func() bool {
-			return strings.Count(n.OnNode(node.Host, racks.BIRD).Birdc("show bfd sessions"), " Up ") == len(n.Routers)
-		})
-	}
-	return n
-}
-
 // BenchmarkOutage reports the longest time in which a client that connects every 5 ms gets no answer. There
 // is one client behind BIRD and one behind FRR, and the worse of the two counts.
 func BenchmarkOutage(b *testing.B) {
@@ -69,6 +49,7 @@ func BenchmarkOutage(b *testing.B) {
 		{"bgp/killed-daemon", racks.Start, withBFD, func(n *racks.Network) { n.Nodes[0].Kill() }, time.Second},
 		{"bgp/planned-stop", racks.Start, withBFD, stop, 200 * time.Millisecond},
 		{"route/death-with-BFD", startWithOwnBIRD, withBFD, die, time.Second},
+		{"route/killed-daemon", startWithOwnBIRD, withBFD, func(n *racks.Network) { n.Nodes[0].Kill() }, 5 * time.Second},
 		{"route/planned-stop", startWithOwnBIRD, withBFD, stop, 200 * time.Millisecond},
 	} {
 		b.Run(row.name, func(b *testing.B) {
@@ -96,16 +77,32 @@ func BenchmarkOutage(b *testing.B) {
 
 // BenchmarkWaking reports the time from the holder's death until an idle client has been reset.
 func BenchmarkWaking(b *testing.B) {
-	measure(b, 1500*time.Millisecond, func(t lab.TB) time.Duration {
-		n := racks.Start(t, racks.Options{Routers: birdAndFRR, BFD: true})
-		watch := openKnownWatch(n, n.Clients[1], n.Nodes[1])
-		time.Sleep(rand.N(time.Second))
-		died := time.Now()
-		n.PowerOff(n.Nodes[0])
-		lab.Eventually(t, "the idle client is reset", func() bool { return !watch.Open() })
-		return watch.EndedAt().Sub(died)
-	})
+	for _, row := range []struct {
+		name  string
+		bfd   bool
+		open  func(*racks.Network) *rig.Watch
+		limit time.Duration
+	}{
+		{"remote-with-BFD", true, openRemoteWatch, time.Second},
+		{"remote-without-BFD", false, openRemoteWatch, defaultHoldTime},
+		// Its own node relays it, to the holder's server.
+		{"on-a-standby", true, func(n *racks.Network) *rig.Watch { return n.OpenWatchOn(n.Nodes[0], n.Nodes[2].Host) }, 5 * time.Second},
+	} {
+		b.Run(row.name, func(b *testing.B) {
+			measure(b, row.limit, func(t lab.TB) time.Duration {
+				n := racks.Start(t, racks.Options{Routers: birdAndFRR, BFD: row.bfd})
+				watch := row.open(n)
+				time.Sleep(rand.N(time.Second))
+				died := time.Now()
+				n.PowerOff(n.Nodes[0])
+				lab.Eventually(t, "the idle client is reset", func() bool { return !watch.Open() })
+				return watch.EndedAt().Sub(died)
+			})
+		})
+	}
 }
+
+func openRemoteWatch(n *racks.Network) *rig.Watch { return openKnownWatch(n, n.Clients[1], n.Nodes[1]) }
 
 // BenchmarkFullTable has a router send the holder a million routes, three times over, and drop the session in between.
 // It reports the slowest round trip through the relay meanwhile, and how much the daemon's memory has grown.

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cpvip/cpvip/internal/status"
 	"github.com/cpvip/cpvip/test/lab"
 	"github.com/cpvip/cpvip/test/racks"
@@ -37,23 +39,26 @@ func TestALifeOverThreeRacks(t *testing.T) {
 
 			t.Log("a handover, and a drain of the holder")
 			remote, local := n.OpenWatch(n.Client, n.Endpoint()), n.OpenWatchOn(cp3, cp1.Host)
+			drained := n.OpenWatchOn(cp2, cp3.Host)
 			withoutRefusals(t, n, func() {
 				cp3.MustCLI("handover", "cp2")
 				n.AwaitRouted(cp2)
 				awaitEnd(t, remote)
 				n.AwaitReady()
-				cp3.MustCLI("drain", "cp2")
+				cp3.MustCLI("drain", "cp2", "--timeout", "500ms")
 				n.AwaitRouted(cp1)
 			})
+			awaitEnd(t, drained)
 			cp3.MustCLI("undrain", "cp2")
 			n.AwaitReady()
 			requireAlive(t, n, local)
 
 			t.Log("the holder dies")
-			idle := openKnownWatch(n, n.Clients[1], cp2)
+			idle, onStandby := openKnownWatch(n, n.Clients[1], cp2), n.OpenWatchOn(cp1, cp3.Host)
 			n.PowerOff(cp1)
 			n.AwaitRouted(cp2)
 			awaitEnd(t, idle)
+			awaitEnd(t, onStandby)
 			awaitServed(n)
 
 			t.Log("it returns, and resets nobody")
@@ -200,6 +205,7 @@ func TestARestartAndAReloadKeepTheSessions(t *testing.T) {
 
 	lab.Check(t, os.Remove(cp1.Path(racks.PasswordFile)))
 	cp1.RequireRefusal(2, "passwordFile", "reload")
+	cp1.RequireRefusal(1, "passwordFile", "restart")
 	n.AwaitReady()
 	for _, node := range n.Nodes {
 		if s := node.Status(); drops(s) > 0 || s.Holder != "cp1" || len(node.Events(node.Name, "is established")) > 2 {
@@ -208,34 +214,6 @@ func TestARestartAndAReloadKeepTheSessions(t *testing.T) {
 	}
 	for _, watch := range watches {
 		requireAlive(t, n, watch)
-	}
-}
-
-func TestARouterThatRestartsOrSendsATableDisturbsNothing(t *testing.T) {
-	t.Parallel()
-	const table = 50_000
-	n := racks.Start(t, racks.Options{Routers: onlyBIRD})
-	cp1, router := n.Nodes[0], n.Routers[0]
-	watch := n.OpenWatch(n.Client, n.Endpoint())
-	router.Stop()
-	if outages := n.Nodes[1].AwaitHealth(status.Down).Outages(); !strings.Contains(fmt.Sprint(outages), "cannot") {
-		t.Errorf("the outages are %v", outages)
-	}
-	router.Table, router.Neighbor("cp1").Export = table, true
-	router.Start()
-	n.AwaitReady()
-	awaitTable(t, router, table)
-	n.AwaitRouted(cp1)
-	requireAlive(t, n, watch)
-	if s := cp1.Status(); drops(s) != 1 || s.Counters.Transitions != 1 {
-		t.Errorf("cp1 lost %d sessions, and took or released the VIP %d times", drops(s), s.Counters.Transitions)
-	}
-	if routes, _ := cp1.Netlink().RouteList(nil, 0); len(routes) > 10 {
-		t.Errorf("cp1 has taken routes: it has %d", len(routes))
-	}
-	if conn, err := router.Dial("tcp", netip.AddrPortFrom(cp1.IP, 179).String()); err == nil {
-		conn.Close()
-		t.Error("cp1 listens on port 179")
 	}
 }
 
@@ -253,4 +231,18 @@ func TestNoNodeAnswersARPForTheVIP(t *testing.T) {
 	}
 	lab.Eventually(t, "the node answers for its own address", func() bool { return ask(n.Nodes[0].IP) })
 	lab.Consistently(t, 300*time.Millisecond, "nothing answers for the VIP", func() bool { return !ask(racks.VIP) })
+}
+
+func TestADaemonWithoutFreeDescriptorsKeepsItsSessions(t *testing.T) {
+	t.Parallel()
+	n := racks.Start(t, racks.Options{Routers: onlyBIRD, Nodes: 1})
+	node := n.Nodes[0]
+	var limit unix.Rlimit
+	lab.Check(t, unix.Prlimit(node.Daemon.PID(), unix.RLIMIT_NOFILE, nil, &limit))
+	lab.Check(t, unix.Prlimit(node.Daemon.PID(), unix.RLIMIT_NOFILE, &unix.Rlimit{Max: limit.Max}, nil))
+	lab.Consistently(t, 2500*time.Millisecond, "the router has the route", func() bool { return n.RoutedTo() == node })
+	lab.Check(t, unix.Prlimit(node.Daemon.PID(), unix.RLIMIT_NOFILE, &limit, nil))
+	if s := node.Status(); drops(s) > 0 {
+		t.Errorf("a session has ended: %+v", s.Routing)
+	}
 }

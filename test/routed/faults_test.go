@@ -5,7 +5,7 @@ package routed
 import (
 	"encoding/json"
 	"fmt"
-	"io"
+	"net/netip"
 	"os/exec"
 	"slices"
 	"strings"
@@ -29,6 +29,18 @@ func examine(t *testing.T, node *rig.Node) (report doctor.Report) {
 func hasFinding(report doctor.Report, code, phrase string) bool {
 	return slices.ContainsFunc(report.Findings, func(f diag.Finding) bool { return f.Code == code && strings.Contains(f.Seen, phrase) })
 }
+
+// requireNamed looks for a running daemon's fault wherever an operator would.
+func requireNamed(t *testing.T, node *rig.Node, code, phrase string) {
+	t.Helper()
+	if report := examine(t, node); !hasFinding(report, code, phrase) {
+		t.Errorf("beside the daemon, doctor finds %+v", report.Findings)
+	}
+	lab.RequirePhrases(t, squeeze(node.CLI("status").Stdout), phrase)
+	lab.RequirePhrases(t, node.Metrics(), fmt.Sprintf("cpvip_warnings{code=%q}", code))
+}
+
+func squeeze(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 func TestTheUsualFaultsAreNamed(t *testing.T) {
 	t.Parallel()
@@ -72,9 +84,7 @@ func TestTheUsualFaultsAreNamed(t *testing.T) {
 				named := slices.DeleteFunc(slices.Clone(s.Warnings), func(w status.Warning) bool { return w.Code != fault.code || !strings.Contains(w.Message, fault.phrase) })
 				return len(named) == 2 && s.Holder != "" && s.Health() == status.Down
 			})
-			if report := examine(t, node); !hasFinding(report, fault.code, fault.phrase) {
-				t.Errorf("beside the daemon, doctor finds %+v", report.Findings)
-			}
+			requireNamed(t, node, fault.code, fault.phrase)
 		})
 	}
 }
@@ -95,6 +105,7 @@ func TestAnotherDaemonsSessionIsLeftAlone(t *testing.T) {
 	if message := node.AwaitWarning("bgp-session-taken"); !strings.Contains(message, "announce: route") {
 		t.Errorf("the warning is: %s", message)
 	}
+	requireNamed(t, node, "bgp-session-taken", "has a BGP session")
 	calico.Stop()
 	n.AwaitRouted(node)
 }
@@ -115,9 +126,10 @@ func TestAFilteredRouteIsNamedAndTheVIPMovesAwayFromIt(t *testing.T) {
 	if message := cp1.AwaitWarning("route-filtered"); !strings.Contains(message, n.Routers[1].Neighbor("cp1").Local.String()) {
 		t.Errorf("the warning is: %s", message)
 	}
-	if s := cp1.Status(); s.Health() != status.Degraded || s.Role != status.RoleHolder || !hasFinding(examine(t, cp1), "route-filtered", "filters the route") {
+	if s := cp1.Status(); s.Health() != status.Degraded || s.Role != status.RoleHolder {
 		t.Errorf("cp1 is the %s, and says %s", s.Role, s.Health())
 	}
+	requireNamed(t, cp1, "route-filtered", "filters the route")
 	filter(n.Routers[1], false, "cp1", "cp2", "cp3")
 	n.AwaitReady()
 
@@ -156,17 +168,11 @@ func TestStatusThePageAndMetricsShowEachSession(t *testing.T) {
 		return !slices.ContainsFunc(s.Routing.Sessions, func(s status.Session) bool { return s.Forwarded == nil || !*s.Forwarded })
 	})
 
-	response, err := node.HTTPClient(nil).Get("http://127.0.0.1:7641/metrics")
-	lab.Check(t, err)
-	defer response.Body.Close()
-	metrics, err := io.ReadAll(response.Body)
-	lab.Check(t, err)
-	squeeze := func(text string) string { return strings.Join(strings.Fields(text), " ") }
 	table := []string{"Route preferred, by BGP, in use", "198.51.100.33 65000 established", "up 203.0.113.100, in use", "down 203.0.113.100, in use"}
 	for shown, wanted := range map[string][]string{
 		squeeze(node.CLI("status").Stdout): table,
 		squeeze(node.CLI("doctor").Stdout): append(table, "bfd-down"),
-		string(metrics): {
+		node.Metrics(): {
 			`cpvip_route_state{state="preferred"} 1`, "cpvip_route_in_use 1", `cpvip_bgp_session_up{router="198.51.100.34"} 1`,
 			`cpvip_bgp_announced_routes{router="198.51.100.34"} 1`, `cpvip_bfd_session_up{router="198.51.100.33"} 1`, `cpvip_bfd_session_up{router="198.51.100.34"} 0`,
 		},
@@ -183,7 +189,24 @@ func TestStatusThePageAndMetricsShowEachSession(t *testing.T) {
 	for _, phrase := range []string{"198.51.100.34", "AS 65000, from AS 65001", "established", "in use", "203.0.113.100"} {
 		tab.Await(fmt.Sprintf("document.querySelector('.routing')?.innerText.includes(%q)", phrase))
 	}
+	n.Routers[0].Neighbor("cp1").AS++
+	n.Routers[0].Reload()
+	tab.Await("document.querySelector('.routing').innerText.includes('expects another AS')")
 	if len(tab.Complaints) > 0 {
 		t.Errorf("the browser complains: %s", tab.Complaints)
 	}
+}
+
+func TestAVIPInARacksSubnetIsNamed(t *testing.T) {
+	t.Parallel()
+	n := racks.New(t, racks.Options{Nodes: 1, Routers: onlyBIRD, VIPs: []netip.Addr{racks.VIP, netip.MustParseAddr("198.51.100.62")}})
+	node := n.Nodes[0]
+	n.StartRouters()
+	const phrase = "198.51.100.62 is in 198.51.100.32/27, the subnet of eth0"
+	if report := examine(t, node); !hasFinding(report, "vip-in-subnet", phrase) || hasFinding(report, "vip-in-subnet", racks.VIP.String()) {
+		t.Errorf("before the daemon runs, doctor finds %+v", report.Findings)
+	}
+	node.Launch()
+	node.AwaitWarning("vip-in-subnet")
+	requireNamed(t, node, "vip-in-subnet", phrase)
 }

@@ -27,6 +27,25 @@ var (
 	dualStack  = []netip.Addr{racks.VIP, racks.VIP6}
 )
 
+// startWithOwnBIRD gives each node a BIRD, and `announce: route`.
+func startWithOwnBIRD(t lab.TB, options racks.Options) *racks.Network {
+	options.Announce = "announce: route"
+	n := racks.New(t, options)
+	n.StartRouters()
+	for _, node := range n.Nodes {
+		own := n.OnNode(node.Host, racks.BIRD)
+		own.Learn = 254
+		own.Start()
+	}
+	n.StartNodes()
+	for _, node := range n.Nodes {
+		lab.Eventually(t, node.Name+" has its sessions", func() bool {
+			return strings.Count(n.OnNode(node.Host, racks.BIRD).Birdc("show bfd sessions"), " Up ") == len(n.Routers)
+		})
+	}
+	return n
+}
+
 // awaitServed waits until the client behind each router is served at each VIP.
 func awaitServed(n *racks.Network) {
 	for _, client := range n.Clients {

@@ -4,7 +4,10 @@ package routed
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/vishvananda/netlink"
@@ -85,4 +88,32 @@ func TestTheHostsOwnDaemonAnnouncesTheRoute(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAHolderWhoseOwnDaemonHasNoSessionIsReplaced(t *testing.T) {
+	t.Parallel()
+	n := startWithOwnBIRD(t, racks.Options{Routers: onlyBIRD, BFD: true})
+	n.OnNode(n.Nodes[0].Host, racks.BIRD).Birdc("disable r1")
+	n.AwaitRoutedAway(n.Nodes[0])
+	awaitServed(n)
+}
+
+// A container's processes all die together.
+func TestTheRouteEndsEvenIfItsGuardIsKilledToo(t *testing.T) {
+	t.Parallel()
+	n := startWithOwnBIRD(t, racks.Options{Nodes: 1, Routers: onlyBIRD, BFD: true})
+	node := n.Nodes[0]
+	children, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", node.Daemon.PID()))
+	var guard int
+	for _, file := range children {
+		listed, _ := os.ReadFile(file)
+		_, _ = fmt.Sscan(string(listed), &guard)
+	}
+	if guard == 0 {
+		t.Fatal("the daemon has no guard")
+	}
+	node.Daemon.Freeze()
+	lab.Check(t, syscall.Kill(guard, syscall.SIGKILL))
+	node.Kill()
+	lab.Within(t, lab.Patience/3, "the router has no route", func() bool { return n.RoutedTo() == nil })
 }

@@ -2,6 +2,7 @@ package failover
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"slices"
 	"sync"
@@ -102,6 +103,9 @@ func (b *bgpAnnouncer) apply() bool {
 		return false
 	}
 	routers, err := bgp.RoutersOf(b.cfg, b.names)
+	if errors.Is(err, bgp.ErrNoAddresses) {
+		return true // the sessions go on, as while no descriptor is free
+	}
 	// Then a router misses a node about as soon as the standbys do.
 	interval := max(b.cfg.FailoverTime*3/10, minBFDInterval)
 	b.speaker.Configure(bgp.Settings{Routers: routers, Communities: b.cfg.BGP.Communities, BFDInterval: interval})

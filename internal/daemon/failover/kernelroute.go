@@ -33,7 +33,9 @@ func (k *kernelAnnouncer) announce(preference cluster.Preference) error {
 	places := k.host.Link().Places
 	if preference == cluster.Withdrawn || len(places) == 0 {
 		_, err := k.routes.Remove()
-		k.guard.Stop()
+		if err == nil {
+			k.guard.Stop()
+		}
 		return err
 	}
 	err := k.routes.Add(places[0].Index)

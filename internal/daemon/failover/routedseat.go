@@ -53,6 +53,7 @@ type routedSeat struct {
 func (r *routedSeat) forCluster() (cluster.Seat, *cluster.Routing) {
 	s := r.seat.forCluster()
 	s.Changed, s.Link, s.Hold, s.Release, s.Evict = r.changed, r.link, r.beginHolding, r.endHolding, r.evictRemote
+	s.Wake = r.wakeOnceRouted
 	_, ranked := r.announcer.(*bgpAnnouncer)
 	return s, &cluster.Routing{Advertise: r.advertise, Standbys: ranked, Routers: r.announcer.routers}
 }
@@ -111,6 +112,12 @@ func (r *routedSeat) evictRemote() {
 	r.balancer.ResetBecause("vip-moved", func(flow balancer.Flow) bool { return r.isVIP(flow.Destination) && !r.isVIP(flow.Client) })
 	// With local forwarding, the servers have the sockets.
 	r.warnOfTimeouts(r.host.Reset(func(c vip.Connection) bool { return !r.isVIP(c.Remote) }))
+}
+
+// wakeOnceRouted waits for the routers, because a client answers only once in 500 ms, and that answer must come here.
+func (r *routedSeat) wakeOnceRouted(ctx context.Context, clients []cluster.Connection) int {
+	r.probes.awaitRoutes(ctx)
+	return r.wake(ctx, clients)
 }
 
 // advertise never announces a VIP that the host does not have.

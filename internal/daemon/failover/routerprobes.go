@@ -21,6 +21,8 @@ const (
 	probeInterval = time.Second
 	restInterval  = 3 * time.Second
 	probeTimeout  = 350 * time.Millisecond
+	// awaitInterval is how often a new holder probes before it wakes clients.
+	awaitInterval = 30 * time.Millisecond
 	// probeMisses in a row outlast the time that routers take to choose a new holder.
 	probeMisses = 4
 )
@@ -89,42 +91,50 @@ func (p *routerProbes) run(ctx context.Context) {
 	}
 }
 
+// eachPath calls try for each VIP through each router, all at once.
+func (p *routerProbes) eachPath(try func(probedPath, hairpin.Probe)) {
+	p.mu.Lock()
+	targets := p.targets
+	p.mu.Unlock()
+	routers := p.routers()
+	if len(routers) == 0 {
+		routers = []netip.Addr{{}}
+	}
+	var probes sync.WaitGroup
+	defer probes.Wait()
+	for _, target := range targets {
+		for _, router := range routers {
+			probe := hairpin.Probe{Via: router, To: target}
+			if !router.IsValid() {
+				probe.Via = netif.Beside(target.Addr())
+			}
+			if probe.Via.IsValid() {
+				probes.Go(func() { try(probedPath{router, target.Addr()}, probe) })
+			}
+		}
+	}
+}
+
 func (p *routerProbes) round(ctx context.Context) (active, missed bool) {
 	p.mu.Lock()
-	targets, term, active := p.targets, p.term, p.misses != nil
+	term, active := p.term, p.misses != nil
 	p.mu.Unlock()
 	if !active {
 		return false, false
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	var probes sync.WaitGroup
-	next, routers := map[probedPath]int{}, p.routers()
-	if len(routers) == 0 {
-		routers = []netip.Addr{{}}
-	}
-	for _, target := range targets {
-		for _, router := range routers {
-			probes.Go(func() {
-				probe := hairpin.Probe{Via: router, To: target}
-				if !router.IsValid() {
-					probe.Via = netif.Beside(target.Addr())
-				}
-				if !probe.Via.IsValid() {
-					return
-				}
-				result, path := probe.Send(ctx), probedPath{router, target.Addr()}
-				p.mu.Lock()
-				defer p.mu.Unlock()
-				if result == hairpin.Returned {
-					next[path] = 0
-				} else if result != hairpin.Unsent {
-					next[path], missed = p.misses[path]+1, true
-				}
-			})
+	next := map[probedPath]int{}
+	p.eachPath(func(path probedPath, probe hairpin.Probe) {
+		result := probe.Send(ctx)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if result == hairpin.Returned {
+			next[path] = 0
+		} else if result != hairpin.Unsent {
+			next[path], missed = p.misses[path]+1, true
 		}
-	}
-	probes.Wait()
+	})
 	p.mu.Lock()
 	if p.term == term {
 		p.misses = next
@@ -132,6 +142,22 @@ func (p *routerProbes) round(ctx context.Context) (active, missed bool) {
 	p.mu.Unlock()
 	p.changed()
 	return true, missed
+}
+
+// awaitRoutes returns once every router sends the VIPs here, or after probeTimeout.
+func (p *routerProbes) awaitRoutes(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	p.eachPath(func(_ probedPath, probe hairpin.Probe) {
+		for settled := false; !settled && ctx.Err() == nil; {
+			try, cancel := context.WithTimeout(ctx, awaitInterval)
+			result := probe.Send(try)
+			if settled = result == hairpin.Returned || result == hairpin.Unsent; !settled {
+				<-try.Done()
+			}
+			cancel()
+		}
+	})
 }
 
 // verdict says whether a router sends every VIP here, or with the zero address whether each VIP

@@ -15,7 +15,7 @@ import (
 
 // Warnings returns the problems with the link and the cluster.
 func (f *Failover) Warnings(seen cluster.Snapshot) []status.Warning {
-	warnings := linkWarnings(f.seat.host.Link())
+	warnings := linkWarnings(f.seat.host.Link(), f.routed != nil)
 	if err := f.seat.host.WakeProblem(); err != nil {
 		warnings = append(warnings, status.WarningOf(diag.WakeFailed.FromError(err)))
 	}
@@ -40,7 +40,7 @@ func configHashes(member cluster.Member) config.Hashes {
 	return config.Hashes{Full: member.ConfigHash, Shared: member.SharedConfigHash}
 }
 
-func linkWarnings(link vip.Link) (warnings []status.Warning) {
+func linkWarnings(link vip.Link, routed bool) (warnings []status.Warning) {
 	if link.Problem != nil {
 		kind := diag.NoInterface
 		if errors.Is(link.Problem, vip.ErrAmbiguous) {
@@ -54,8 +54,12 @@ func linkWarnings(link vip.Link) (warnings []status.Warning) {
 		finding := diag.ForeignAddress(link.Foreign, link.ForeignPlace.Interface, link.ForeignPlace.MAC)
 		warnings = append(warnings, status.WarningOf(finding.WithFix("%s", cmp.Or(link.ForeignFix, finding.Fix))))
 	}
+	kind := diag.ReplyRoute
+	if routed {
+		kind = diag.VIPInSubnet
+	}
 	for _, err := range link.Warnings {
-		warnings = append(warnings, status.WarningOf(diag.ReplyRoute.FromError(err)))
+		warnings = append(warnings, status.WarningOf(kind.FromError(err)))
 	}
 	return warnings
 }
