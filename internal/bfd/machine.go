@@ -12,6 +12,8 @@ const (
 	Multiplier = 3
 	// slowInterval is the least that a session may send at while it is not up.
 	slowInterval = time.Second
+	// settleTime is for FRR, which may replace its BFD session just after BGP has come up.
+	settleTime = time.Second
 )
 
 // machine is the state of a session in asynchronous mode (RFC 5880, 6.8). It has no clock or socket.
@@ -19,9 +21,9 @@ type machine struct {
 	Saved
 	diagnostic wire.DiagnosticType
 	// wanted is the configured interval. While polling, before is the one that the router may still go by.
-	wanted, before time.Duration
-	polling        bool
-	sent, heard    time.Time
+	wanted, before       time.Duration
+	polling              bool
+	sent, heard, upSince time.Time
 	// jitter shortens the next interval, in percent.
 	jitter time.Duration
 }
@@ -108,11 +110,11 @@ func (m *machine) receive(now time.Time, p wire.BFDHeader) (failed bool) {
 		m.fall(wire.DiagnosticNeighborSignaledSessionDown)
 	case p.State == wire.StateDown && m.up():
 		m.fall(wire.DiagnosticNeighborSignaledSessionDown)
-		return true
+		return now.Sub(m.upSince) >= settleTime
 	case p.State == wire.StateDown && m.State == wire.StateDown:
 		m.State, m.sent = wire.StateInit, time.Time{}
 	case p.State == wire.StateInit && !m.up(), p.State == wire.StateUp && m.State == wire.StateInit:
-		m.before = m.ownInterval()
+		m.before, m.upSince = m.ownInterval(), now
 		m.State, m.diagnostic, m.polling, m.sent = wire.StateUp, wire.DiagnosticNoDiagnostic, true, time.Time{}
 	}
 	return false

@@ -2,7 +2,7 @@
 // discards every route that it is sent without parsing it.
 //
 // The messages are built and checked by GoBGP's codecs. GoBGP's server is not used: it would cost every
-// daemon 6 MB, keep all the routes that a router sends, and lose its sessions in a restart.
+// daemon 5 MB, keep all the routes that a router sends, and lose its sessions in a restart.
 package bgp
 
 import (

@@ -19,8 +19,13 @@ type password struct {
 // ReadPasswords reads every router's passwordFile, once. A file that cannot be used is
 // no error yet, since it may be for other nodes: Password reports it.
 func (c *Config) ReadPasswords() {
+	c.passwords = c.knownPasswords()
+}
+
+// knownPasswords changes nothing, since goroutines share a Config.
+func (c *Config) knownPasswords() map[string]password {
 	if c.passwords != nil {
-		return
+		return c.passwords
 	}
 	read := map[string]password{}
 	for i, router := range c.BGP.Routers {
@@ -29,7 +34,7 @@ func (c *Config) ReadPasswords() {
 			read[router.PasswordFile] = password{&secret, err}
 		}
 	}
-	c.passwords = read
+	return read
 }
 
 // Password returns a router's password, which is empty if it has none. Its errors are *Error.
@@ -37,8 +42,7 @@ func (c *Config) Password(router Router) (Secret, error) {
 	if router.PasswordFile == "" {
 		return "", nil
 	}
-	c.ReadPasswords()
-	found, known := c.passwords[router.PasswordFile]
+	found, known := c.knownPasswords()[router.PasswordFile]
 	if !known {
 		return "", &Error{Problems: []Problem{{File: c.Path, Key: "bgp.routers", Cause: "a passwordFile has not been read", Fix: "run `cpvip reload`"}}}
 	}

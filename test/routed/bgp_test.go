@@ -54,9 +54,9 @@ func TestALifeOverThreeRacks(t *testing.T) {
 			requireAlive(t, n, local)
 
 			t.Log("the holder dies")
-			idle, onStandby := openKnownWatch(n, n.Clients[1], cp2), n.OpenWatchOn(cp1, cp3.Host)
+			idle, onStandby := openKnownWatch(n, n.Clients[1], cp2, cp3), n.OpenWatchOn(cp1, cp3.Host)
 			n.PowerOff(cp1)
-			n.AwaitRouted(cp2)
+			next := n.AwaitRoutedAway(cp1)
 			awaitEnd(t, idle)
 			awaitEnd(t, onStandby)
 			awaitServed(n)
@@ -66,15 +66,15 @@ func TestALifeOverThreeRacks(t *testing.T) {
 			cp1.PowerOn()
 			n.AwaitReady()
 			requireAlive(t, n, watch)
-			n.AwaitRouted(cp2)
+			n.AwaitRouted(next)
 
 			t.Log("the holder is stopped")
 			withoutRefusals(t, n, func() {
-				cp2.Stop()
-				n.AwaitRouted(cp1)
+				next.Stop()
+				n.AwaitRoutedAway(next)
 			})
-			awaitPaths(t, n.Routers[0], racks.VIP, []string{"[cp1 "}, "[cp2 ")
-			if cp2.Holds() {
+			awaitPaths(t, n.Routers[0], racks.VIP, []string{"[cp1 "}, "["+next.Name+" ")
+			if next.Holds() {
 				t.Error("the VIP is left on the stopped node")
 			}
 			for _, node := range n.Nodes {
@@ -163,7 +163,7 @@ func TestANodeThatWasCutOffTakesNoClient(t *testing.T) {
 
 	t.Log("a dead holder's route is outbid long before it expires")
 	n.PowerOff(cp1)
-	n.AwaitRouted(n.Nodes[2])
+	n.AwaitRoutedAway(cp1)
 	awaitEnd(t, watch)
 	awaitPaths(t, n.Routers[0], racks.VIP, []string{"[cp1 "})
 }

@@ -80,12 +80,16 @@ func withoutRefusals(t *testing.T, n *racks.Network, change func()) {
 	}
 }
 
-// openKnownWatch opens the only connection from outside, and waits until a standby would wake it.
-func openKnownWatch(n *racks.Network, from *lab.Host, standby *rig.Node) *rig.Watch {
-	standby.AwaitStatus("there is no client", func(s status.Status) bool { return s.ClientsToWake == 0 })
-	watch := n.OpenWatch(from, n.Endpoint())
-	standby.AwaitStatus("it knows the client", func(s status.Status) bool { return s.ClientsToWake == 1 })
-	return watch
+// openKnownWatch opens the only connection from outside, and waits until some standbys would wake it.
+func openKnownWatch(n *racks.Network, from *lab.Host, standbys ...*rig.Node) *rig.Watch {
+	await := func(clients int) {
+		for _, standby := range standbys {
+			standby.AwaitStatus(fmt.Sprint("it knows of ", clients, " clients"), func(s status.Status) bool { return s.ClientsToWake == clients })
+		}
+	}
+	await(0)
+	defer await(1)
+	return n.OpenWatch(from, n.Endpoint())
 }
 
 // awaitEnd gives up before the first TCP keepalive, which would draw a reset without cpvip's help.
