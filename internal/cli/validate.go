@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/diag"
 	"github.com/cpvip/cpvip/internal/doctor"
 	"github.com/cpvip/cpvip/internal/text"
 )
@@ -33,10 +35,15 @@ With -o json it prints the config with the defaults filled in and no secret.`,
 		if err != nil {
 			return err
 		}
+		var findings []diag.Finding
 		for _, service := range c.Services {
-			for _, f := range doctor.ConfigFindings(service) {
-				fmt.Fprintf(a.Stderr, "warning: %s. %s %s\n", text.Line(f.Seen), f.Why, f.Fix)
-			}
+			findings = append(findings, doctor.ConfigFindings(service)...)
+		}
+		if c.LacksPeers() {
+			findings = append(findings, diag.RoutedWithoutPeers())
+		}
+		for _, f := range findings {
+			fmt.Fprintf(a.Stderr, "warning: %s. %s %s\n", text.Line(f.Seen), f.Why, f.Fix)
 		}
 		if *format == outputJSON {
 			return a.printJSON(c)
@@ -67,6 +74,10 @@ func summarize(c *config.Config) string {
 			backends += fmt.Sprintf(" and %d more", len(s.Backends)-1)
 		}
 		lines = append(lines, fmt.Sprintf("  %s: port %s of %s -> %s, check %s", s.Name, s.Port, addresses, backends, s.Check.Type))
+	}
+	for _, r := range c.BGP.Routers {
+		nodes := cmp.Or(strings.Join(r.Nodes, ", "), "every node")
+		lines = append(lines, fmt.Sprintf("  BGP: %s (AS %d) -> %s (AS %d)", nodes, r.LocalAS, r.Address, r.AS))
 	}
 	return strings.Join(lines, "\n")
 }

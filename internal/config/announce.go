@@ -63,6 +63,9 @@ type Route struct {
 // Routed reports whether routers, and not a LAN, bring clients to the VIP.
 func (c *Config) Routed() bool { return c.Announce == AnnounceBGP || c.Announce == AnnounceRoute }
 
+// LacksPeers reports whether nodes that both take the VIP would have no way to meet, as they have on a LAN.
+func (c *Config) LacksPeers() bool { return c.Routed() && len(c.Peers) == 0 }
+
 // HasTooManyVIPs reports whether the VIPs exceed the ARP budget.
 func (c *Config) HasTooManyVIPs() bool { return !c.Routed() && CountIPv4(c.VIPs) > MaxIPv4VIPs }
 

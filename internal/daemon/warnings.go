@@ -32,6 +32,9 @@ func (d *daemon) warnings() (warnings []status.Warning) {
 	if d.config.Load().weakSecret {
 		findings = append(findings, diag.WeakSecret.New("the secret looks like a placeholder or an example"))
 	}
+	if d.config.Load().LacksPeers() {
+		findings = append(findings, diag.RoutedWithoutPeers())
+	}
 	if cfg := d.config.Load(); cfg.HasTooManyVIPs() {
 		findings = append(findings, diag.TooManyVIPs.New("there are %d IPv4 VIPs, and only the first %d fail over at once", config.CountIPv4(cfg.VIPs), config.MaxIPv4VIPs))
 	}

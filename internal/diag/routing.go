@@ -7,6 +7,11 @@ func IsAboutRouting(code string) bool {
 	return slices.ContainsFunc(aboutRouting.kinds, func(kind Kind) bool { return kind.Code == code })
 }
 
+// RoutedWithoutPeers is for the daemon, doctor and validate alike.
+func RoutedWithoutPeers() Finding {
+	return NoPeers.New("the VIP is announced to routers, and the config lists no peers")
+}
+
 // Routed networks.
 var (
 	BGPNoRouter = aboutRouting.define(Kind{Code: "bgp-no-router", Severity: Failure,
@@ -45,6 +50,10 @@ var (
 		Cause: "This node holds the VIP, and a test packet for the VIP does not come back from a router.",
 		Why:   "That router sends its clients to another node, or nowhere.",
 		Fix:   "Let the router accept the VIP's /32 or /128 from every node, and prefer the shorter AS path."})
+	NoPeers = aboutRouting.define(Kind{Code: "no-peers", Severity: Warning,
+		Cause: "`announce` is `bgp` or `route`, and the config has no `peers`.",
+		Why:   "New nodes that start at the same moment each take the VIP, and never find each other.",
+		Fix:   "List every node in `peers`."})
 	VIPInSubnet = aboutRouting.define(Kind{Code: "vip-in-subnet", Severity: Warning,
 		Cause: "`announce` is `bgp` or `route`, and the VIP is in the subnet of one of this node's interfaces.",
 		Why:   "Hosts in that subnet ask for the VIP by ARP or NDP and not through a router, and no node answers.",

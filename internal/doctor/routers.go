@@ -33,6 +33,9 @@ func (x *exam) findRouting(ctx context.Context) (found routing) {
 	case x.Config.Announce == config.AnnounceBGP:
 		found = x.trySessions(ctx)
 	}
+	if !x.daemon().running() && x.Config.LacksPeers() {
+		found.findings = append(found.findings, diag.RoutedWithoutPeers())
+	}
 	return found
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/cpvip/cpvip/internal/netif"
 )
 
-// Routes are a host route for each VIP. It is what a guard is started with, so it is a format between releases.
+// Routes are a host route for each VIP.
 type Routes struct {
 	VIPs     []netip.Addr `json:"vips"`
 	Table    uint32       `json:"table"`

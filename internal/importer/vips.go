@@ -156,8 +156,11 @@ func (s *setup) choosePeers(n *nodes, given []string) {
 		n.peers = given
 	}
 	if n.peers = unique(n.peers); len(n.peers) == 0 && len(n.vips) > 0 {
-		s.notes.add(Warning, s.vipSource, "the nodes' addresses are not in these files; list them with --peers, "+
-			"or the nodes can find each other only once cpvip has the VIP, and only if it is in their subnet")
+		otherwise := "the nodes can find each other only once cpvip has the VIP, and only if it is in their subnet"
+		if s.isRouted() {
+			otherwise = "nodes that start at the same moment never find each other"
+		}
+		s.notes.add(Warning, s.vipSource, "the nodes' addresses are not in these files; list them with --peers, or %s", otherwise)
 	}
 }
 

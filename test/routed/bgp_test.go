@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -245,4 +246,18 @@ func TestADaemonWithoutFreeDescriptorsKeepsItsSessions(t *testing.T) {
 	if s := node.Status(); drops(s) > 0 {
 		t.Errorf("a session has ended: %+v", s.Routing)
 	}
+}
+
+func TestNodesWithoutPeersMeetThroughTheVIPAndAreWarned(t *testing.T) {
+	t.Parallel()
+	n := racks.New(t, racks.Options{Routers: onlyBIRD})
+	for _, node := range n.Nodes {
+		node.WriteConfig(regexp.MustCompile(`peers: .*\n`).ReplaceAllString(n.Config, ""))
+	}
+	cp1 := n.Nodes[0]
+	n.StartRouters()
+	lab.RequirePhrases(t, cp1.CLI("validate").Stderr, "lists no peers")
+	lab.RequirePhrases(t, cp1.CLI("doctor").Stdout, "no-peers")
+	n.StartNodes()
+	cp1.AwaitStatus("it knows the others", func(s status.Status) bool { return rig.CountAlive(s) == 3 && rig.Warning(s, "no-peers") != "" })
 }
