@@ -46,8 +46,16 @@ func (s *setup) noteUnknownBalance(d *directive) {
 const (
 	whyStatus   = "cpvip looks only at the status of the answer: 2xx or 3xx is ready, and 401 or 403 is alive"
 	whyVerified = "cpvip verifies the apiserver's certificate as soon as the cluster's CA file exists"
-	whyRelays   = "cpvip relays connections, so the servers will see a node's address instead of the client's, unless you add forwarding: direct"
+	whyRelays   = "cpvip relays connections, so the servers will see a node's address instead of the client's, unless you add forwarding: "
 )
+
+// explainRelay offers only a kind of forwarding that the config would accept.
+func (s *setup) explainRelay() string {
+	if s.isRouted() {
+		return whyRelays + string(config.ForwardLocal)
+	}
+	return whyRelays + string(config.ForwardDirect)
+}
 
 // readExpectation compares what a source's HTTP check expects with cpvip's, which expects 2xx or 3xx.
 func (s *setup) readExpectation(c *check, at place, isStatus bool, statuses []string) {

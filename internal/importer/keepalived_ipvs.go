@@ -64,9 +64,9 @@ func (s *setup) readForwarding(realServer, server *directive) (direct bool) {
 		method = cmp.Or(server.takeLast("sorry_server_lvs_method"), method)
 	}
 	if direct = method.lower(1) == "dr" || method.lower(1) == "tun"; direct {
-		s.notes.add(Warning, method.at, "%s: %s; remove the VIP from their loopback or tunnel interface, or cpvip will find it in use", method.title(), whyRelays)
+		s.notes.add(Warning, method.at, "%s: %s; remove the VIP from their loopback or tunnel interface, or cpvip will find it in use", method.title(), s.explainRelay())
 	} else {
-		s.notes.add(Changed, server.at, whyRelays)
+		s.notes.add(Changed, server.at, "%s", s.explainRelay())
 	}
 	return direct
 }

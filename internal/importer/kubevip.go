@@ -204,11 +204,11 @@ func (k kubeVIP) readBalancedPort(at place) (port uint16, err error) {
 		}
 	}
 	if isTrue(enabled) {
-		k.notes.add(Changed, enabled.at, "lb_enable: kube-vip balanced port %d with IPVS; %s", port, whyRelays)
+		k.notes.add(Changed, enabled.at, "lb_enable: kube-vip balanced port %d with IPVS; %s", port, k.explainRelay())
 		k.noteAllDown(enabled.at)
 		return port, nil
 	}
-	k.notes.add(Changed, at, "kube-vip sent every client to the holder's own apiserver; now they are balanced over all the nodes; %s", whyRelays)
+	k.notes.add(Changed, at, "kube-vip sent every client to the holder's own apiserver; now they are balanced over all the nodes; %s", k.explainRelay())
 	if port != config.APIServerPort {
 		k.notes.add(Dropped, given.at, "lb_port %d had no effect, because lb_enable is off", port)
 	}

@@ -1,6 +1,7 @@
 package racks
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -20,7 +21,7 @@ func (bird) String() string { return "BIRD" }
 func (b bird) start(r *Router) []*lab.Process {
 	r.t.Helper()
 	process := r.Host.Start([]string{lab.Program(r.t, "bird", "apt-get install bird2"), "-f", "-c", b.writeConfig(r), "-s", birdSocket})
-	process.AwaitOutput("Started")
+	lab.Eventually(r.t, "BIRD runs on "+r.Name, func() bool { return strings.Contains(r.Birdc("show status"), "up and running") })
 	return []*lab.Process{process}
 }
 
@@ -80,5 +81,5 @@ func (bird) writeConfig(r *Router) string {
 		}
 		text.WriteString("}\n")
 	}
-	return r.WriteFile("/etc/bird/bird.conf", text.String())
+	return r.WriteFile("/etc/bird/bird.conf", cmp.Or(r.Config, text.String()))
 }

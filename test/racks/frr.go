@@ -1,6 +1,7 @@
 package racks
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"os"
@@ -83,5 +84,5 @@ func (frr) bgpConfig(r *Router) string {
 		}
 		text.WriteString(" exit-address-family\n")
 	}
-	return text.String()
+	return cmp.Or(r.Config, text.String())
 }

@@ -29,6 +29,8 @@ type Router struct {
 	Learn int
 	// Table is how many made-up routes BIRD has, for the neighbors with Export.
 	Table int
+	// Config replaces the config of BIRD or of bgpd that the other fields would give.
+	Config string
 
 	t         lab.TB
 	program   Program
