@@ -71,7 +71,7 @@ func TestJSONFields(t *testing.T) {
 			t.Errorf("docs/commands.md lacks the field %s", line)
 		}
 	}
-	for _, command := range []string{"version", "validate --config " + everyKey} {
+	for _, command := range []string{"version", "validate --config " + everyKey, "validate --config testdata/routed.yaml"} {
 		var out bytes.Buffer
 		args := strings.Fields(command + " -o json")
 		cli.Main(t.Context(), args, cli.Env{Stdout: &out, Stderr: t.Output(), Getenv: func(string) string { return "" }})
@@ -138,6 +138,7 @@ func TestMetrics(t *testing.T) {
 	s := admintest.Cluster(time.Now())
 	s.Warnings, s.Services[0].Reachable = []status.Warning{{Code: "any"}}, new(true)
 	s.Services[0].Refused, s.Counters.GossipDropped = map[string]uint64{"any": 1}, map[string]uint64{"any": 1}
+	s.Routing = &status.Routing{Route: status.RoutePreferred, Forwarded: new(true), Sessions: []status.Session{{BFD: status.BFDUp, Forwarded: new(true)}}}
 	daemon := admintest.NewDaemon()
 	daemon.Report(s)
 	address, _ := admintest.ServeHTTP(t, daemon, "")

@@ -70,6 +70,7 @@ func (bird) writeConfig(r *Router) string {
 		text.WriteString("}\n")
 	}
 	all := map[bool]string{true: "all", false: "none"}
+	imported := map[bool]string{false: "all", true: "where net.len != 32 && net.len != 128"}
 	for _, n := range r.Neighbors {
 		fmt.Fprintf(&text, "protocol bgp %s {\n  local %s as %d; neighbor %s as %d;\n  direct; connect delay time 1; connect retry time 1; error wait time 1, 2; bfd %s;\n",
 			n.Name, n.Local, r.AS, n.Address, n.AS, map[bool]string{true: "on", false: "off"}[n.BFD])
@@ -77,7 +78,7 @@ func (bird) writeConfig(r *Router) string {
 			fmt.Fprintf(&text, "  password %q;\n", n.Password)
 		}
 		for _, family := range []string{"ipv4", "ipv6"} {
-			fmt.Fprintf(&text, "  %s { import %s; export %s; next hop self; };\n", family, all[!n.Reject], all[n.Export])
+			fmt.Fprintf(&text, "  %s { import %s; export %s; next hop self; };\n", family, imported[n.Reject], all[n.Export])
 		}
 		text.WriteString("}\n")
 	}

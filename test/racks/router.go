@@ -45,7 +45,7 @@ type Neighbor struct {
 	AS             uint32
 	Password       string
 	BFD            bool
-	// Reject filters every route from it, and Export sends it the router's own.
+	// Reject filters its host routes, and Export sends it the router's own.
 	Reject, Export bool
 }
 

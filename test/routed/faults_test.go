@@ -210,3 +210,32 @@ func TestAVIPInARacksSubnetIsNamed(t *testing.T) {
 	node.AwaitWarning("vip-in-subnet")
 	requireNamed(t, node, "vip-in-subnet", phrase)
 }
+
+func TestAStandbyThatItsRouterPrefersSaysSo(t *testing.T) {
+	t.Parallel()
+	n := racks.Start(t, racks.Options{Nodes: 2, Leaves: true})
+	n.Leaves[1].Neighbor("r1").Reject = true
+	n.Leaves[1].Reload()
+	n.Nodes[1].AwaitWarning("route-not-preferred")
+	if s := n.Nodes[0].Status(); s.Role != status.RoleHolder {
+		t.Errorf("cp1 is a %s", s.Role)
+	}
+}
+
+func TestANodeWithoutARouterOrAFamilySaysSo(t *testing.T) {
+	t.Parallel()
+	n := racks.New(t, racks.Options{Nodes: 1, Routers: onlyBIRD, VIPs: dualStack})
+	node := n.Nodes[0]
+	forNode := func(name string) {
+		node.WriteConfig(strings.Replace(n.Config, fmt.Sprintf("nodes: [%q]", node.IP), "nodes: "+name, 1))
+	}
+	node.RemoveAddress(netip.MustParseAddr("2001:db8:1::11"))
+	n.StartRouters()
+	forNode("cp9")
+	node.Launch()
+	node.AwaitWarning("bgp-no-router")
+	forNode("cp1")
+	node.MustCLI("reload")
+	lab.RequirePhrases(t, node.AwaitWarning("bgp-family-missing"), racks.VIP6.String())
+	awaitPaths(t, n.Routers[0], racks.VIP, []string{"[cp1 "})
+}

@@ -39,6 +39,7 @@ func WithText(s status.Status, text string) status.Status {
 		{Address: text, Name: text, State: status.BackendState(text), Reason: text},
 	}}}
 	s.Events = []status.Event{{Time: s.Started, Node: text, Message: text, AlsoSeenBy: []string{text}}}
+	s.Routing = &status.Routing{Route: text, Sessions: []status.Session{{Router: text, State: text, Reason: text, BFD: text, Announced: []string{text}}}}
 	s.Warnings = []status.Warning{{Code: text, Message: text}}
 	return s
 }
