@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
@@ -22,21 +23,37 @@ type Routes struct {
 
 // Add adds the routes through the interface that has the VIPs, unless they are there.
 //
-// If the guard is killed too, the kernel removes an IPv4 route in the main table together
-// with its source address, and an IPv6 route up to half a minute after it has expired.
-func (r Routes) Add(interfaceIndex int) error {
+// If the guard is killed too, the kernel removes an IPv4 route in the main table together with its source address.
+// It removes an IPv6 route up to half a minute after that has expired. One through lo never expires, so it takes an uplink.
+func (r Routes) Add(own int, uplinks []int) (err error) {
 	for _, vip := range r.VIPs {
-		// Never a replacement, which would take another program's route. For IPv6, this also renews.
-		request := r.request(unix.RTM_NEWROUTE, unix.NLM_F_CREATE|unix.NLM_F_APPEND, vip)
-		request.AddData(nl.NewRtAttr(unix.RTA_OIF, nl.Uint32Attr(uint32(interfaceIndex))))
-		if vip.Is4() {
-			request.AddData(nl.NewRtAttr(unix.RTA_PREFSRC, vip.AsSlice()))
-		} else {
-			request.AddData(nl.NewRtAttr(unix.RTA_EXPIRES, nl.Uint32Attr(uint32(netif.RestartLeaseTime.Seconds()))))
+		interfaces := []int{own}
+		if vip.Is6() {
+			interfaces = slices.Concat(uplinks, interfaces)
 		}
-		if _, err := request.Execute(unix.NETLINK_ROUTE, 0); err != nil && !errors.Is(err, unix.EEXIST) {
+		for _, index := range interfaces {
+			if err = r.add(vip, index); err == nil {
+				break
+			}
+		}
+		if err != nil {
 			return fmt.Errorf("add the route to %s to table %d: %w", vip, r.Table, err)
 		}
+	}
+	return nil
+}
+
+// add never replaces a route, which may be another program's. For IPv6, it also renews.
+func (r Routes) add(vip netip.Addr, index int) error {
+	request := r.request(unix.RTM_NEWROUTE, unix.NLM_F_CREATE|unix.NLM_F_APPEND, vip)
+	request.AddData(nl.NewRtAttr(unix.RTA_OIF, nl.Uint32Attr(uint32(index))))
+	if vip.Is4() {
+		request.AddData(nl.NewRtAttr(unix.RTA_PREFSRC, vip.AsSlice()))
+	} else {
+		request.AddData(nl.NewRtAttr(unix.RTA_EXPIRES, nl.Uint32Attr(uint32(netif.RestartLeaseTime.Seconds()))))
+	}
+	if _, err := request.Execute(unix.NETLINK_ROUTE, 0); !errors.Is(err, unix.EEXIST) {
+		return err
 	}
 	return nil
 }
@@ -44,8 +61,13 @@ func (r Routes) Add(interfaceIndex int) error {
 // Remove removes the routes that have the protocol, and reports whether there were any.
 func (r Routes) Remove() (removed bool, err error) {
 	for _, vip := range r.VIPs {
-		_, failure := r.request(unix.RTM_DELROUTE, 0, vip).Execute(unix.NETLINK_ROUTE, 0)
-		if removed = removed || failure == nil; failure != nil && !errors.Is(failure, unix.ESRCH) && !errors.Is(failure, unix.ENOENT) {
+		// A VIP has several if the uplinks have changed.
+		var failure error
+		for failure == nil {
+			_, failure = r.request(unix.RTM_DELROUTE, 0, vip).Execute(unix.NETLINK_ROUTE, 0)
+			removed = removed || failure == nil
+		}
+		if !errors.Is(failure, unix.ESRCH) && !errors.Is(failure, unix.ENOENT) {
 			err = errors.Join(err, fmt.Errorf("remove the route to %s from table %d: %w", vip, r.Table, failure))
 		}
 	}

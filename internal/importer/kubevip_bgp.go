@@ -33,7 +33,7 @@ func (k kubeVIP) readAnnouncement() (routed bool) {
 		k.readBGP(bgp.at)
 	case isTrue(table):
 		k.route = &config.Route{Table: uint32(k.number("vip_routingtableid", kubeVIPTable, 1<<31-1)), Protocol: k.number("vip_routingprotocol", kubeVIPProtocol, 255)}
-		k.notes.add(Changed, table.at, "vip_routingtable: only the holder has the route, which leads to lo")
+		k.notes.add(Changed, table.at, "vip_routingtable: only the holder has the route")
 	default:
 		return routed
 	}

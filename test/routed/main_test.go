@@ -31,6 +31,11 @@ var (
 func startWithOwnBIRD(t lab.TB, options racks.Options) *racks.Network {
 	options.Announce = "announce: route"
 	n := racks.New(t, options)
+	startOwnBIRDs(t, n)
+	return n
+}
+
+func startOwnBIRDs(t lab.TB, n *racks.Network) {
 	n.StartRouters()
 	for _, node := range n.Nodes {
 		own := n.OnNode(node.Host, racks.BIRD)
@@ -43,7 +48,6 @@ func startWithOwnBIRD(t lab.TB, options racks.Options) *racks.Network {
 			return strings.Count(n.OnNode(node.Host, racks.BIRD).Birdc("show bfd sessions"), " Up ") == len(n.Routers)
 		})
 	}
-	return n
 }
 
 // awaitServed waits until the client behind each router is served at each VIP.

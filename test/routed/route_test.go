@@ -99,10 +99,13 @@ func TestAHolderWhoseOwnDaemonHasNoSessionIsReplaced(t *testing.T) {
 }
 
 // A container's processes all die together.
-func TestTheRouteEndsEvenIfItsGuardIsKilledToo(t *testing.T) {
+func TestTheRoutesEndEvenIfTheirGuardIsKilledToo(t *testing.T) {
 	t.Parallel()
-	n := startWithOwnBIRD(t, racks.Options{Nodes: 1, Routers: onlyBIRD, BFD: true})
-	node := n.Nodes[0]
+	n := racks.New(t, racks.Options{Nodes: 1, Routers: onlyBIRD, VIPs: dualStack, BFD: true, Announce: "announce: route"})
+	node, router := n.Nodes[0], n.Routers[0]
+	// The kernel looks for expired routes only twice a minute by default.
+	node.Sysctl("net/ipv6/route/gc_interval", "1")
+	startOwnBIRDs(t, n)
 	children, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", node.Daemon.PID()))
 	var guard int
 	for _, file := range children {
@@ -115,5 +118,6 @@ func TestTheRouteEndsEvenIfItsGuardIsKilledToo(t *testing.T) {
 	node.Daemon.Freeze()
 	lab.Check(t, syscall.Kill(guard, syscall.SIGKILL))
 	node.Kill()
-	lab.Within(t, lab.Patience/3, "the router has no route", func() bool { return n.RoutedTo() == nil })
+	lab.Within(t, lab.Patience/3, "the router has no IPv4 route", func() bool { return !router.NextHop(racks.VIP).IsValid() })
+	lab.Eventually(t, "the router has no IPv6 route", func() bool { return !router.NextHop(racks.VIP6).IsValid() })
 }

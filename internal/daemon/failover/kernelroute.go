@@ -38,7 +38,7 @@ func (k *kernelAnnouncer) announce(preference cluster.Preference) error {
 		}
 		return err
 	}
-	err := k.routes.Add(places[0].Index)
+	err := k.routes.Add(places[0].Index, places[0].Inbound)
 	if !k.guard.Running() {
 		var failure error
 		if k.guard, failure = hostroute.StartGuard(k.routes); failure != nil && !k.warned {
