@@ -16,7 +16,7 @@ UNRACED := test/e2e/holder test/e2e/unrelayed test/layouts cluster/internal/simu
 QUIET_TEST := PacketLossAloneMovesNothing
 QUIET_TIME ?= 1h
 
-.PHONY: build generate demo test test-raced test-unraced test-direct test-programs test-kube soak soak-quiet vet lint clean
+.PHONY: build generate demo test test-raced test-unraced test-direct test-programs test-routed test-kube soak soak-quiet vet lint clean
 .PHONY: bench bench-relay bench-failover bench-faults bench-routed bench-kube bench-saturation
 
 build:
@@ -43,6 +43,9 @@ test-direct:
 
 test-programs:
 	GO=$(GO) test/run-tagged programs $(GO_TEST_FLAGS)
+
+test-routed:
+	$(GO) test -tags programs $(GO_TEST_FLAGS) ./test/routed -slow
 
 test-kube:
 	$(GO) -C test/kube test -v $(GO_TEST_FLAGS) .

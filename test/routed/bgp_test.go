@@ -89,6 +89,7 @@ func TestALifeOverThreeRacks(t *testing.T) {
 
 // A standby's own router is nearer to that standby than to the holder.
 func TestEveryRacksRouterChoosesTheHolder(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	for _, ibgp := range []bool{false, true} {
 		t.Run(fmt.Sprint("iBGP=", ibgp), func(t *testing.T) {
@@ -150,6 +151,7 @@ func TestTheRouteFollowsTheEvidence(t *testing.T) {
 }
 
 func TestANodeThatWasCutOffTakesNoClient(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	// The sessions outlast the cut, so whatever the node announces meanwhile is delivered afterwards.
 	n := racks.Start(t, racks.Options{Routers: onlyBIRD, BGP: "holdTime: 90s"})
@@ -170,6 +172,7 @@ func TestANodeThatWasCutOffTakesNoClient(t *testing.T) {
 }
 
 func TestAStallMovesNothingAndAFrozenHolderIsReplaced(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	n := racks.Start(t, racks.Options{Routers: onlyBIRD})
 	cp1, cp2 := n.Nodes[0], n.Nodes[1]
@@ -249,6 +252,7 @@ func TestADaemonWithoutFreeDescriptorsKeepsItsSessions(t *testing.T) {
 }
 
 func TestNodesWithoutPeersMeetThroughTheVIPAndAreWarned(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	n := racks.New(t, racks.Options{Routers: onlyBIRD})
 	for _, node := range n.Nodes {

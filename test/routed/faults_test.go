@@ -212,6 +212,7 @@ func TestAVIPInARacksSubnetIsNamed(t *testing.T) {
 }
 
 func TestAStandbyThatItsRouterPrefersSaysSo(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	n := racks.Start(t, racks.Options{Nodes: 2, Leaves: true})
 	n.Leaves[1].Neighbor("r1").Reject = true

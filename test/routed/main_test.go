@@ -5,6 +5,7 @@ package routed
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -20,6 +21,15 @@ import (
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
+
+var slowToo = flag.Bool("slow", false, "also run the slow tests of rarer cases")
+
+func slow(t *testing.T) {
+	t.Helper()
+	if !*slowToo {
+		t.Skip(`"make test-routed" runs it`)
+	}
+}
 
 var (
 	birdAndFRR = []racks.Program{racks.BIRD, racks.FRR}

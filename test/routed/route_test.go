@@ -100,6 +100,7 @@ func TestAHolderWhoseOwnDaemonHasNoSessionIsReplaced(t *testing.T) {
 
 // A container's processes all die together.
 func TestTheRoutesEndEvenIfTheirGuardIsKilledToo(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	n := racks.New(t, racks.Options{Nodes: 1, Routers: onlyBIRD, VIPs: dualStack, BFD: true, Announce: "announce: route"})
 	node, router := n.Nodes[0], n.Routers[0]

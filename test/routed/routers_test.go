@@ -42,6 +42,7 @@ func TestARouterThatRestartsOrSendsATableDisturbsNothing(t *testing.T) {
 }
 
 func TestARouterThatFlapsLeaksNothingAndStallsNoClientOfTheOther(t *testing.T) {
+	slow(t)
 	t.Parallel()
 	for _, program := range birdAndFRR {
 		t.Run(program.String(), func(t *testing.T) {
