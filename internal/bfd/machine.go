@@ -25,7 +25,7 @@ type machine struct {
 	polling              bool
 	sent, heard, upSince time.Time
 	// jitter shortens the next interval, in percent.
-	jitter time.Duration
+	jitter int64
 }
 
 // Saved is a session that the next program goes on with. It is a format between releases.
@@ -67,7 +67,7 @@ func (m *machine) nextSend() time.Time {
 	if m.polling {
 		interval = min(interval, m.before)
 	}
-	return m.sent.Add(max(interval, m.RemoteGap) * (100 - m.jitter) / 100)
+	return m.sent.Add(max(interval, m.RemoteGap) * time.Duration(100-m.jitter) / 100)
 }
 
 // expiry is when the router's silence ends the session. It is zero while the session is down.
@@ -85,7 +85,7 @@ func (m *machine) expiry() time.Time {
 // packet returns what to send now. final makes it the answer to a poll, which does not count as a periodic packet.
 func (m *machine) packet(now time.Time, final bool) wire.BFDHeader {
 	if !final {
-		m.sent, m.jitter = now, rand.N[time.Duration](26)
+		m.sent, m.jitter = now, rand.Int64N(26)
 	}
 	return wire.BFDHeader{
 		Version: 1, Diagnostic: m.diagnostic, State: m.State, Poll: m.polling && !final, Final: final, DetectTimeMultiplier: Multiplier,

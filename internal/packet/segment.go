@@ -3,6 +3,7 @@ package packet
 import (
 	"encoding/binary"
 	"net/netip"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,7 +36,7 @@ func (s Segment) Packet() []byte {
 	header := make([]byte, tcpHeader)
 	if s.MSS != 0 {
 		const kind, length = 2, 4
-		header = binary.BigEndian.AppendUint16(append(header, kind, length), s.MSS)
+		header = slices.Concat(header, binary.BigEndian.AppendUint16([]byte{kind, length}, s.MSS))
 	}
 	binary.BigEndian.PutUint16(header, s.Source.Port())
 	binary.BigEndian.PutUint16(header[2:], s.Destination.Port())

@@ -11,7 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cpvip/cpvip/internal/status"
 	"github.com/cpvip/cpvip/test/lab"
+	"github.com/cpvip/cpvip/test/racks"
 	"github.com/cpvip/cpvip/test/rig"
 )
 

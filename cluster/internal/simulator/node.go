@@ -54,7 +54,7 @@ type node struct {
 	contact                  [maxNodes]time.Duration
 	seen                     [maxNodes]election.Node
 	granted                  bool
-	route route
+	route                    route
 }
 
 var errRefused = errors.New("the kernel refused")

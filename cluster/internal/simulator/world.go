@@ -39,7 +39,7 @@ type Setup struct {
 	Nodes, VIPs, Services int
 	election.Settings
 	// Routing puts routers in place of the LAN; see routers.go.
-	Routing election.Routing
+	Routing       election.Routing
 	ProbeHandling election.ProbeHandling
 	Clients       Clients
 	// IgnoreAnswers hides every answer from standbys, to test that the rules catch it.

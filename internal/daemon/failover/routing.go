@@ -39,7 +39,7 @@ func (f *Failover) openRouting() error {
 		return nil
 	}
 	r := &routedSeat{seat: f.seat, changed: async.NewSignal(), holderMoved: f.seat.moved, holding: saved.Holding && !saved.Standby}
-	r.seat.moved = func(bool) {}
+	f.seat.moved = func(bool) {}
 	r.present.Store(saved.Holding)
 	if cfg.Announce == config.AnnounceBGP {
 		r.announcer = newBGPAnnouncer(f.options, r.changed.Notify)
