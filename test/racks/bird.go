@@ -53,7 +53,7 @@ func (r *Router) Reload() {
 func (bird) writeConfig(r *Router) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "log stderr all;\nrouter id 10.255.0.%d;\nprotocol device {}\n", r.id)
-	text.WriteString("protocol bfd { interface \"*\" { interval 100 ms; }; multihop { interval 100 ms; }; }\n")
+	fmt.Fprintf(&text, "protocol bfd { interface \"*\" { interval %d ms; }; }\n", r.bfdMillis)
 	for _, family := range []string{"ipv4", "ipv6"} {
 		if r.Learn != 0 {
 			fmt.Fprintf(&text, "protocol kernel { learn; kernel table %d; %s { import where net.len = 32 || net.len = 128; export none; }; }\n", r.Learn, family)

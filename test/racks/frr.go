@@ -26,7 +26,8 @@ func (f frr) start(r *Router) (processes []*lab.Process) {
 	r.WriteFile("/etc/group", "root:x:0:\nfrrvty:x:0:root\n")
 	r.WriteFile("/etc/frr/vtysh.conf", "")
 	ownTmp := func(*exec.Cmd) error { return unix.Mount("lab", "/var/tmp", "tmpfs", 0, "") }
-	for _, daemon := range []struct{ name, config string }{{"zebra", ""}, {"bfdd", "bfd\n profile fast\n  receive-interval 100\n  transmit-interval 100\n"}, {"bgpd", f.bgpConfig(r)}} {
+	bfdConfig := fmt.Sprintf("bfd\n profile lab\n  receive-interval %d\n  transmit-interval %[1]d\n", r.bfdMillis)
+	for _, daemon := range []struct{ name, config string }{{"zebra", ""}, {"bfdd", bfdConfig}, {"bgpd", f.bgpConfig(r)}} {
 		socket := r.Path("/run/frr/" + daemon.name + ".vty")
 		_ = os.Remove(socket)
 		processes = append(processes, r.Host.Start([]string{
@@ -70,7 +71,7 @@ func (frr) bgpConfig(r *Router) string {
 			fmt.Fprintf(&text, " neighbor %s password %s\n", n.Address, n.Password)
 		}
 		if n.BFD {
-			fmt.Fprintf(&text, " neighbor %s bfd profile fast\n", n.Address)
+			fmt.Fprintf(&text, " neighbor %s bfd profile lab\n", n.Address)
 		}
 	}
 	all := map[bool]string{true: "all", false: "none"}

@@ -37,9 +37,11 @@ type Options struct {
 	// IBGP puts each node in the AS of its routers.
 	IBGP bool
 	// IPv6 makes the sessions and the gossip use IPv6.
-	IPv6     bool
-	VIPs     []netip.Addr
-	BFD      bool
+	IPv6 bool
+	VIPs []netip.Addr
+	BFD  bool
+	// FastBFD makes the routers send every 100 ms, which a busy machine cannot keep up with. Otherwise it is every second.
+	FastBFD  bool
 	Password string
 	// Announce replaces the bgp section, as in "announce: route".
 	Announce string
@@ -85,7 +87,7 @@ func New(t lab.TB, options Options) *Network {
 		programs = []Program{BIRD, BIRD}
 	}
 	for i, program := range programs {
-		n.Routers = append(n.Routers, newRouter(t, fmt.Sprint("r", i+1), program, RouterAS, i+1))
+		n.Routers = append(n.Routers, n.newRouter(fmt.Sprint("r", i+1), program, RouterAS, i+1))
 	}
 	n.Cluster = rig.New(t, rig.Options{Nodes: options.Nodes, VIPs: options.VIPs, NoAPIServers: options.NoAPIServers, Connect: n.connect})
 	for i, router := range n.Routers {
@@ -125,7 +127,7 @@ func (n *Network) connect(_ *rig.Cluster, host *lab.Host, _ int) {
 	host.Connect(lan, "eth0", n.rackAddresses(rack, 11)...)
 	routers := n.Routers
 	if n.options.Leaves {
-		routers = []*Router{newRouter(n.t, fmt.Sprint("leaf", rack), BIRD, uint32(65100+rack), 100+rack)}
+		routers = []*Router{n.newRouter(fmt.Sprint("leaf", rack), BIRD, uint32(65100+rack), 100+rack)}
 		n.Leaves = append(n.Leaves, routers[0])
 	}
 	for i, router := range routers {

@@ -35,6 +35,7 @@ type Router struct {
 	t         lab.TB
 	program   Program
 	id        int
+	bfdMillis int
 	processes []*lab.Process
 }
 
@@ -49,16 +50,23 @@ type Neighbor struct {
 	Reject, Export bool
 }
 
-func newRouter(t lab.TB, name string, program Program, as uint32, id int) *Router {
-	host := lab.NewHost(t, name)
+func (n *Network) bfdMillis() int {
+	if n.options.FastBFD {
+		return 100
+	}
+	return 1000
+}
+
+func (n *Network) newRouter(name string, program Program, as uint32, id int) *Router {
+	host := lab.NewHost(n.t, name)
 	host.Sysctl("net/ipv4/ip_forward", "1")
 	host.Sysctl("net/ipv6/conf/all/forwarding", "1")
-	return &Router{Host: host, AS: as, t: t, program: program, id: id}
+	return &Router{Host: host, AS: as, t: n.t, program: program, id: id, bfdMillis: n.bfdMillis()}
 }
 
 // OnNode returns a node's own routing daemon, with a session to each of its routers.
 func (n *Network) OnNode(host *lab.Host, program Program) *Router {
-	own := &Router{Host: host, t: n.t, program: program}
+	own := &Router{Host: host, t: n.t, program: program, bfdMillis: n.bfdMillis()}
 	for _, router := range n.Routers {
 		session := router.Neighbor(host.Name)
 		own.AS, own.id = session.AS, 200+slices.Index(router.Neighbors, session)

@@ -35,7 +35,7 @@ func measure(b *testing.B, limit time.Duration, trial func(lab.TB) time.Duration
 func BenchmarkOutage(b *testing.B) {
 	die := func(n *racks.Network) { n.PowerOff(n.Nodes[0]) }
 	stop := func(n *racks.Network) { n.Nodes[0].Stop() }
-	withBFD := racks.Options{Routers: birdAndFRR, BFD: true}
+	withBFD := racks.Options{Routers: birdAndFRR, BFD: true, FastBFD: true}
 	for _, row := range []struct {
 		name    string
 		start   func(lab.TB, racks.Options) *racks.Network
@@ -90,7 +90,7 @@ func BenchmarkWaking(b *testing.B) {
 	} {
 		b.Run(row.name, func(b *testing.B) {
 			measure(b, row.limit, func(t lab.TB) time.Duration {
-				n := racks.Start(t, racks.Options{Routers: birdAndFRR, BFD: row.bfd})
+				n := racks.Start(t, racks.Options{Routers: birdAndFRR, BFD: row.bfd, FastBFD: true})
 				watch := row.open(n)
 				time.Sleep(rand.N(time.Second))
 				died := time.Now()

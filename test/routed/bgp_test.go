@@ -150,6 +150,16 @@ func TestTheRouteFollowsTheEvidence(t *testing.T) {
 	awaitPaths(t, router, racks.VIP, []string{"[cp2 ", "[cp3 "})
 }
 
+// One of two nodes cannot know that it is not the one that is cut off, so only BFD removes the other's route.
+func TestBFDRemovesADeadNodesRoute(t *testing.T) {
+	t.Parallel()
+	n := racks.Start(t, racks.Options{Nodes: 2, Routers: birdAndFRR, BFD: true, BGP: "holdTime: 90s"})
+	n.PowerOff(n.Nodes[0])
+	n.AwaitRouted(n.Nodes[1])
+	awaitPaths(t, n.Routers[0], racks.VIP, []string{"[cp2 "}, "[cp1 ")
+	awaitPaths(t, n.Routers[1], racks.VIP, []string{"1 available"})
+}
+
 func TestANodeThatWasCutOffTakesNoClient(t *testing.T) {
 	slow(t)
 	t.Parallel()
@@ -202,10 +212,10 @@ func TestARestartAndAReloadKeepTheSessions(t *testing.T) {
 	for _, node := range []*rig.Node{cp1, cp2, cp1} {
 		node.MustCLI("restart")
 	}
-	cp1.WriteConfig(strings.NewReplacer(`"1:1"`, `"2:2"`, "failoverTime: 1s", "failoverTime: 3s").Replace(n.Config))
+	cp1.WriteConfig(strings.NewReplacer(`"1:1"`, `"2:2"`, "failoverTime: 1s", "failoverTime: 5s").Replace(n.Config))
 	cp1.MustCLI("reload")
 	awaitPaths(t, n.Routers[0], racks.VIP, []string{"(2,2)"})
-	lab.Eventually(t, "BIRD waits longer for cp1", func() bool { return strings.Contains(n.Routers[0].Birdc("show bfd sessions"), "2.700") })
+	lab.Eventually(t, "BIRD waits longer for cp1", func() bool { return strings.Contains(n.Routers[0].Birdc("show bfd sessions"), "4.500") })
 
 	lab.Check(t, os.Remove(cp1.Path(racks.PasswordFile)))
 	cp1.RequireRefusal(2, "passwordFile", "reload")

@@ -21,7 +21,7 @@ func BenchmarkCost(b *testing.B) {
 		start func(lab.TB) *rig.Cluster
 	}{
 		{"lan", func(t lab.TB) *rig.Cluster { return rig.Start(t, rig.Options{}) }},
-		{"bgp", func(t lab.TB) *rig.Cluster { return racks.Start(t, racks.Options{BFD: true}).Cluster }},
+		{"bgp", func(t lab.TB) *rig.Cluster { return racks.Start(t, racks.Options{BFD: true, FastBFD: true}).Cluster }},
 	} {
 		b.Run(row.name, func(b *testing.B) {
 			var resident []int

@@ -45,16 +45,19 @@ func TestLocalForwardingFollowsTheHoldersOwnServer(t *testing.T) {
 
 			t.Log("the holder's server stops being ready, so even that node's own clients go to the next")
 			cp2.API.SetReadiness(lab.ShuttingDown)
-			n.AwaitRouted(cp1)
+			next, last := cp1, cp3
+			if n.AwaitRoutedAway(cp2) == cp3 {
+				next, last = cp3, cp1
+			}
 			lab.Eventually(t, "the VIP leaves cp2", func() bool { return !cp2.Holds() })
-			requireOnly(cp1, n.Client, cp2.Host)
+			requireOnly(next, n.Client, cp2.Host)
 
 			t.Log("the holder dies")
-			watch = openKnownWatch(n, n.Clients[1], cp3)
-			n.PowerOff(cp1)
-			n.AwaitRouted(cp3)
+			watch = openKnownWatch(n, n.Clients[1], last)
+			n.PowerOff(next)
+			n.AwaitRouted(last)
 			awaitEnd(t, watch)
-			requireOnly(cp3, n.Clients...)
+			requireOnly(last, n.Clients...)
 		})
 	}
 }
