@@ -3,8 +3,12 @@
 package routed
 
 import (
+	"net/netip"
+	"slices"
 	"testing"
+	"time"
 
+	"github.com/cpvip/cpvip/internal/sockdiag"
 	"github.com/cpvip/cpvip/internal/status"
 	"github.com/cpvip/cpvip/test/lab"
 	"github.com/cpvip/cpvip/test/racks"
@@ -42,6 +46,7 @@ func TestLocalForwardingFollowsTheHoldersOwnServer(t *testing.T) {
 				awaitEnd(t, watch)
 			})
 			requireOnly(cp2, n.Clients...)
+			lab.Within(t, 12*time.Second, "the server on cp1 has no socket left for them", func() bool { return !hasClient(t, cp1, n.Client) })
 
 			t.Log("the holder's server stops being ready, so even that node's own clients go to the next")
 			cp2.API.SetReadiness(lab.ShuttingDown)
@@ -49,15 +54,31 @@ func TestLocalForwardingFollowsTheHoldersOwnServer(t *testing.T) {
 			if n.AwaitRoutedAway(cp2) == cp3 {
 				next, last = cp3, cp1
 			}
+			// Before the short connections, one of which might be counted in its place.
+			watch = openKnownWatch(n, n.Clients[1], last)
 			lab.Eventually(t, "the VIP leaves cp2", func() bool { return !cp2.Holds() })
 			requireOnly(next, n.Client, cp2.Host)
 
 			t.Log("the holder dies")
-			watch = openKnownWatch(n, n.Clients[1], last)
 			n.PowerOff(next)
 			n.AwaitRouted(last)
 			awaitEnd(t, watch)
 			requireOnly(last, n.Clients...)
 		})
 	}
+}
+
+func hasClient(t *testing.T, node *rig.Node, client *lab.Host) bool {
+	t.Helper()
+	var sockets []sockdiag.Socket
+	lab.Check(t, node.Do(func() error {
+		conn, err := sockdiag.Dial()
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		sockets, err = conn.List(sockdiag.Open, func(local netip.AddrPort) bool { return local.Addr() == racks.VIP })
+		return err
+	}))
+	return slices.ContainsFunc(sockets, func(s sockdiag.Socket) bool { return s.Remote.Addr() == client.IP })
 }
