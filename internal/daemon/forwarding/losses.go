@@ -20,10 +20,9 @@ import (
 func (f *Forwarder) HostDied(member netip.Addr) {
 	f.locked(func() {
 		if p := f.peers[member]; p != nil {
-			f.giveUp(p)
+			f.ifReallySilent(p, func() { f.giveUp(p) })
 		}
 	})
-	f.Sync()
 }
 
 // giveUp needs mu, as do the next six.
@@ -181,8 +180,10 @@ func (f *Forwarder) evict(wish balancer.Eviction) {
 	case p == f.self:
 		f.start(func(context.Context) { f.resetQuietest(e) })
 	case slices.Contains(f.unattended(), p):
-		flows := f.flowsOf(p, func(flow balancer.Flow) bool { return flow.Service == e.Service })
-		f.abandon(p, flows[:min(len(flows), e.Count)])
+		f.ifReallySilent(p, func() {
+			flows := f.flowsOf(p, func(flow balancer.Flow) bool { return flow.Service == e.Service })
+			f.abandon(p, flows[:min(len(flows), e.Count)])
+		})
 	default:
 		f.start(func(ctx context.Context) { f.exchange(ctx, p, &e) })
 	}

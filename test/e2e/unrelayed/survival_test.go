@@ -1,6 +1,7 @@
 package unrelayed
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -149,6 +150,27 @@ func TestHolderThatReturnsResetsNoFlowOfTheOthers(t *testing.T) {
 	c.AwaitSettled()
 	lab.Check(t, c.Client.Netlink().NeighDel(stale))
 	streams.Finish()
+}
+
+func TestStandbyThatWasDeafResetsNoFlow(t *testing.T) {
+	for _, nodes := range []int{2, 3} {
+		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
+			t.Parallel()
+			c := startDirect(t, rig.Options{Nodes: nodes, Extra: `services:
+  - {port: 6443, forwarding: direct}
+  - {port: 7000, forwarding: direct, backends: [192.0.2.11]}`})
+			holder, deaf := c.Nodes[0], c.Nodes[1]
+			// With two nodes, only a client of its own can show a node that it is the one that is cut off.
+			c.OpenWatchOn(deaf, c.Client)
+			streams := rig.OpenStreams(t, c.Client, at(rig.VIP, streamPort), rig.Load{Chatty: 4, Idle: 4})
+			deaf.AwaitStatus("it knows the holder's clients", func(s status.Status) bool { return s.ClientsToWake >= 8 })
+			heal := c.LAN.Drop(nil, deaf.Host)
+			deaf.Daemon.AwaitOutput(holder.Name + " is missing: its host has stopped answering")
+			heal()
+			c.AwaitSettled()
+			streams.Finish()
+		})
+	}
 }
 
 func TestDrainOfTheHolderEndsOnlyItsOwnServersClients(t *testing.T) {
