@@ -28,4 +28,4 @@ _cpvip_has_vip: "{{ cpvip_config.vip | default('') is truthy }}"
 # Not "is string", which an older Ansible denies of a value from Vault.
 _cpvip_secrets: "{{ ([cpvip_secret] | flatten | map('string') | join('\n')).splitlines() | map('trim') | select | list }}"
 # A holder refuses to restart with a change to one of these.
-_cpvip_standby_keys: [vip, interface, steering, gossipPort]
+_cpvip_standby_keys: [vip, interface, steering, gossipPort, announce, route.table, route.protocol]
