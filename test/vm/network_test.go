@@ -56,6 +56,8 @@ func withKubeProxy(mode, findRule string) func(*cluster, *testing.T) {
 				return err == nil
 			})
 		}
+		// Three that start at once can starve emulated guests for a while.
+		c.awaitHealthy(t)
 		next := c.standby(t)
 		c.handOver(t, next)
 		// The Service "kubernetes" shows that kube-proxy's rules work beside cpvip's steering.
