@@ -36,10 +36,10 @@ func (d *daemon) attachForwarder() {
 	})
 }
 
-// hostDied takes the host's backends out first, so that no client that is woken goes back there.
+// hostDied has the direct clients uncounted first. The balancer evicts those of only one silent backend in a while, and must not spend that here.
 func (d *daemon) hostDied(host netip.Addr) {
-	d.services.HostDied(host)
 	d.forwarder.HostDied(host)
+	d.services.HostDied(host)
 }
 
 func (d *daemon) serviceStatus() ([]status.Service, []status.Warning) {

@@ -30,7 +30,7 @@ func (f *Forwarder) count(all tallies) {
 	for _, p := range f.everyone() {
 		for _, e := range p.report.Endpoints {
 			// The last count of a stopped daemon only grows stale, but it makes the balancer evict the clients of a failed backend.
-			if b, found := f.backendOf(e); found && f.holding && !p.gone && (p.isAttended() || !b.Report.State.Serving()) {
+			if b, found := f.backendOf(e); found && f.holding && !p.gone && !p.dying && (p.isAttended() || !b.Report.State.Serving()) {
 				all.add(e.Service, b.Address, p.uncounted(e))
 			}
 		}

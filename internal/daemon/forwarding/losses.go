@@ -16,13 +16,15 @@ import (
 	"github.com/cpvip/cpvip/internal/netif"
 )
 
-// HostDied wakes the clients of a dead member's server. It is for the holder, once no new client would be sent there.
+// HostDied wakes the clients of a dead member's server. It is for the holder.
 func (f *Forwarder) HostDied(member netip.Addr) {
 	f.locked(func() {
 		if p := f.peers[member]; p != nil {
+			p.dying = true
 			f.ifReallySilent(p, func() { f.giveUp(p) })
 		}
 	})
+	f.Sync()
 }
 
 // giveUp needs mu, as do the next six.
@@ -176,16 +178,24 @@ func (f *Forwarder) evict(wish balancer.Eviction) {
 		return
 	}
 	e := Eviction{Run: p.report.Run, Seq: p.report.Seq, Service: wish.Service, Count: wish.Count, MinAge: wish.MinAge, Reason: wish.Reason}
-	switch {
-	case p == f.self:
-		f.start(func(context.Context) { f.resetQuietest(e) })
-	case slices.Contains(f.unattended(), p):
+	fromHere := func() {
 		f.ifReallySilent(p, func() {
 			flows := f.flowsOf(p, func(flow balancer.Flow) bool { return flow.Service == e.Service })
 			f.abandon(p, flows[:min(len(flows), e.Count)])
 		})
+	}
+	switch {
+	case p == f.self:
+		f.start(func(context.Context) { f.resetQuietest(e) })
+	case slices.Contains(f.unattended(), p):
+		fromHere()
 	default:
-		f.start(func(ctx context.Context) { f.exchange(ctx, p, &e) })
+		f.start(func(ctx context.Context) {
+			// The balancer does not ask twice.
+			if !f.exchange(ctx, p, &e) {
+				f.locked(fromHere)
+			}
+		})
 	}
 }
 

@@ -39,6 +39,8 @@ type peer struct {
 	// lastSign is when it was last known to be up. gone means that its flows have been given up.
 	lastSign time.Time
 	gone     bool
+	// dying means that they are about to be.
+	dying bool
 	// counted is the report that the balancer's counts include.
 	counted Report
 
@@ -86,7 +88,7 @@ func (p *peer) take(r Report) bool {
 		e.Failure, e.Counts.Open = gossip.Truncate(e.Failure), max(e.Counts.Open, 0)
 	}
 	now := time.Now()
-	p.report, p.heard, p.lastSign, p.gone = r, now, now, false
+	p.report, p.heard, p.lastSign, p.gone, p.dying = r, now, now, false, false
 	return true
 }
 

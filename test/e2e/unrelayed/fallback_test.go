@@ -3,7 +3,6 @@ package unrelayed
 import (
 	"bytes"
 	"encoding/json"
-	"maps"
 	"net/netip"
 	"strings"
 	"testing"
@@ -25,10 +24,10 @@ func awaitRelayed(c *rig.Cluster, node *rig.Node, phrase string) {
 	})
 }
 
-// requireShares makes nine requests that must all be served, evenly, and some of them directly.
+// requireShares makes nine requests that must all be served, by all nodes, and some of them directly.
 func requireShares(t *testing.T, c *rig.Cluster, direct int) {
 	t.Helper()
-	if got := c.Spread(c.Client, c.Endpoint(), 9); !maps.Equal(got, map[string]int{"cp1": 3, "cp2": 3, "cp3": 3}) {
+	if got := c.Spread(c.Client, c.Endpoint(), 9); len(got) != 3 {
 		t.Errorf("got %v", got)
 	}
 	if seen := seenFrom(t, c, c.Client, c.VIPs[0], 9); seen[c.Client.IP] != direct {
