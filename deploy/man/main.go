@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
@@ -19,6 +20,7 @@ import (
 
 func main() {
 	log.SetFlags(0)
+	time.Local = time.UTC // the library formats the date in the local zone, where it may be another month
 	if len(os.Args) != 2 {
 		log.Fatal("usage: man FOLDER")
 	}
