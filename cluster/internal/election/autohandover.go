@@ -24,7 +24,7 @@ func (m *Machine) tickAutoHandover() {
 	var cause string
 	switch {
 	case m.cannotAnnounce():
-		wanted, cause = func(n Node) bool { return !n.Faulty }, "cannot announce it"
+		wanted, cause = func(n Node) bool { return !n.Faulty }, cannotAnnounceCause
 	case !hold.confirmed.IsZero() && m.anyCandidate(reachable):
 		wanted, cause = reachable, "cannot be reached"+m.services.describe("for", hold.confirmed)
 	case m.now >= hold.noBackendSince+limit:

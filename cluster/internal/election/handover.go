@@ -23,6 +23,8 @@ type handover struct {
 	next, until Time
 }
 
+const cannotAnnounceCause = "cannot announce it"
+
 func (h *handover) active() bool { return len(h.candidates) > 0 }
 
 // acceptedOffer is the successor's side of a handover. Its token lets it take the VIP once without probing.
@@ -110,6 +112,7 @@ func (m *Machine) tickHandover() {
 			needs = needs.Union(m.services.All().Without(m.view.Pending).Without(m.self.NoBackend))
 		}
 		offer := Message{Kind: Offer, Nonce: h.nonce, MAC: m.link.MACs[0], Needs: &Needs{Services: m.services.Digest, Backends: needs}}
+		offer.Needs.SteadyRoute = m.routed() && h.cause == cannotAnnounceCause
 		offer.Has = gossip.NewVIPList(m.config.VIPs)
 		// A node with different services cannot read Needs, so its gossiped state decides.
 		if now := m.view.node(asked.Address); now.Checks || needs.Without(now.NoBackend) == needs {
@@ -119,6 +122,9 @@ func (m *Machine) tickHandover() {
 }
 
 func (m *Machine) meets(needs *Needs) bool {
+	if needs != nil && needs.SteadyRoute && m.now < m.route.faultUntil {
+		return false
+	}
 	return needs == nil || needs.Services != m.services.Digest || needs.Backends.Without(m.self.NoBackend).Without(m.view.Pending) == needs.Backends
 }
 

@@ -106,6 +106,8 @@ type Report struct {
 type Needs struct {
 	Services uint64     `json:"services"`
 	Backends ServiceSet `json:"backends"`
+	// SteadyRoute excludes a node whose routers have only just returned. They are about to return for the holder too.
+	SteadyRoute bool `json:"steadyRoute,omitempty"`
 }
 
 // Encode returns the message as gossip carries it.

@@ -86,3 +86,21 @@ func TestTheRoutersAlwaysLeadToTheVIPDuringPlannedMoves(t *testing.T) {
 		})
 	}
 }
+
+// The holder may begin a handover before gossip says that the others have lost the router too.
+func TestARouterThatReturnsForEveryNodeMovesNothing(t *testing.T) {
+	for lag := 300 * time.Millisecond; lag < 400*time.Millisecond; lag += 10 * time.Millisecond {
+		h := routedHistory(1)
+		h.Setup.Nodes, h.Setup.FailoverTime = 3, 500*time.Millisecond
+		h.Steps = []Step{
+			{Verb: "start"}, {Verb: "start", Node: 1}, {Verb: "start", Node: 2}, {Verb: "wait", Duration: 10 * time.Second},
+			{Verb: "fail-arp"}, {Verb: "wait", Duration: lag}, {Verb: "fail-arp", Node: 1}, {Verb: "fail-arp", Node: 2},
+			{Verb: "wait", Duration: 300 * time.Millisecond}, {Verb: "heal"}, {Verb: "wait", Duration: 5 * time.Second},
+		}
+		play(t, h, func(w *World) {
+			if !w.nodes[0].machine.State().Holding {
+				w.violate("the VIP has moved")
+			}
+		})
+	}
+}
