@@ -12,8 +12,6 @@ const (
 	Multiplier = 3
 	// slowInterval is the least that a session may send at while it is not up.
 	slowInterval = time.Second
-	// settleTime is for FRR, which may replace its BFD session just after BGP has come up.
-	settleTime = time.Second
 )
 
 // machine is the state of a session in asynchronous mode (RFC 5880, 6.8). It has no clock or socket.
@@ -21,9 +19,9 @@ type machine struct {
 	Saved
 	diagnostic wire.DiagnosticType
 	// wanted is the configured interval. While polling, before is the one that the router may still go by.
-	wanted, before       time.Duration
-	polling              bool
-	sent, heard, upSince time.Time
+	wanted, before time.Duration
+	polling        bool
+	sent, heard    time.Time
 	// jitter shortens the next interval, in percent.
 	jitter int64
 }
@@ -110,11 +108,11 @@ func (m *machine) receive(now time.Time, p wire.BFDHeader) (failed bool) {
 		m.fall(wire.DiagnosticNeighborSignaledSessionDown)
 	case p.State == wire.StateDown && m.up():
 		m.fall(wire.DiagnosticNeighborSignaledSessionDown)
-		return now.Sub(m.upSince) >= settleTime
+		return true
 	case p.State == wire.StateDown && m.State == wire.StateDown:
 		m.State, m.sent = wire.StateInit, time.Time{}
 	case p.State == wire.StateInit && !m.up(), p.State == wire.StateUp && m.State == wire.StateInit:
-		m.before, m.upSince = m.ownInterval(), now
+		m.before = m.ownInterval()
 		m.State, m.diagnostic, m.polling, m.sent = wire.StateUp, wire.DiagnosticNoDiagnostic, true, time.Time{}
 	}
 	return false

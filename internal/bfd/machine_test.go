@@ -67,15 +67,13 @@ func TestALongerIntervalWaitsForTheRoutersAnswer(t *testing.T) {
 func TestWhichEndsOfASessionAreFailures(t *testing.T) {
 	for name, c := range map[string]struct {
 		state  wire.StateType
-		after  time.Duration
 		failed bool
 	}{
-		"the router hears nothing":              {wire.StateDown, time.Minute, true},
-		"BFD is turned off on the router":       {wire.StateAdminDown, time.Minute, false},
-		"the router replaces a new BFD session": {wire.StateDown, 40 * time.Millisecond, false},
+		"the router hears nothing":        {wire.StateDown, true},
+		"BFD is turned off on the router": {wire.StateAdminDown, false},
 	} {
 		m := upMachine(t)
-		if failed := m.receive(epoch.Add(c.after), fromRouter(m, c.state)); failed != c.failed || m.up() {
+		if failed := m.receive(epoch, fromRouter(m, c.state)); failed != c.failed || m.up() {
 			t.Errorf("%s: failed is %t, and the state is %v", name, failed, m.State)
 		}
 	}

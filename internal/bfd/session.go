@@ -11,10 +11,15 @@ import (
 	"time"
 
 	wire "github.com/osrg/gobgp/v4/pkg/packet/bfd"
+
+	"github.com/cpvip/cpvip/internal/async"
 )
 
 // lastLook is how long a session reads before it ends, since this process may have stalled while packets arrived.
 const lastLook = 5 * time.Millisecond
+
+// settleTime is for FRR, which replaces its BFD session just after BGP has come up. It takes that for a failure if BFD was up already.
+const settleTime = time.Second
 
 // ErrFailed means that a session was up, and is no longer.
 var ErrFailed = errors.New("BFD found that the path has failed")
@@ -61,6 +66,9 @@ func (s *Session) Up() bool { return s.up.Load() }
 func (s *Session) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { _ = s.sockets.in.Close() })()
 	m := &s.machine
+	if !m.up() {
+		async.Sleep(ctx, settleTime)
+	}
 	for failed := false; ctx.Err() == nil; {
 		m.wanted = s.options.Interval()
 		m.followInterval()
