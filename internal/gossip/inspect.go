@@ -3,9 +3,10 @@ package gossip
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
-	"sync/atomic"
+	"sync"
 
 	"github.com/hashicorp/memberlist"
 	"go.uber.org/zap"
@@ -24,13 +25,15 @@ type Inspection struct {
 
 // inspector rejects every node, including itself, so that the member it exchanges lists with learns of no new node.
 type inspector struct {
-	wanted func(netip.Addr, Meta) bool
-	meta   atomic.Pointer[Meta]
+	mu   sync.Mutex
+	seen map[netip.Addr]Meta
 }
 
 func (i *inspector) NotifyAlive(node *memberlist.Node) error {
-	if meta, err := decodeMeta(node.Meta); err == nil && i.wanted(addressOf(node), meta) {
-		i.meta.Store(&meta)
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if meta, err := decodeMeta(node.Meta); err == nil {
+		i.seen[addressOf(node)] = meta
 	}
 	return errors.New("only inspecting")
 }
@@ -44,15 +47,33 @@ func (i *inspector) start(toward, label netip.Addr, secrets []string) (*Session,
 	return start(options, func(_ *Session, config *memberlist.Config) { config.Name, config.Alive = "inspector", i })
 }
 
+// list returns the nodes that a member takes for alive. The error is as from Session.Join.
+func (i *inspector) list(session *Session, member netip.AddrPort) (map[netip.Addr]Meta, error) {
+	_, err := session.list.Join([]string{member.String()})
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	defer clear(i.seen)
+	return maps.Clone(i.seen), joinCause(err)
+}
+
 // FindHolder asks a member, without joining, which node holds the VIPs in its cluster. It finds none if the label or the secret is wrong.
 func FindHolder(member netip.AddrPort, label netip.Addr, secrets []string) (holder Meta, found bool) {
-	observer := &inspector{wanted: func(_ netip.Addr, meta Meta) bool { return meta.Holding }}
-	if session, err := observer.start(member.Addr(), label, secrets); err == nil {
-		_, _ = session.list.Join([]string{member.String()})
-		session.Close()
+	observer := inspector{seen: map[netip.Addr]Meta{}}
+	session, err := observer.start(member.Addr(), label, secrets)
+	if err != nil {
+		return Meta{}, false
 	}
-	if meta := observer.meta.Load(); meta != nil {
-		return *meta, true
+	defer session.Close()
+	named, _ := observer.list(session, member)
+	for host, meta := range named {
+		// For some seconds, a member still lists a holder that has gone on to another label.
+		if meta.Holding && host != member.Addr() {
+			own, _ := observer.list(session, netip.AddrPortFrom(host, member.Port()))
+			meta = own[host]
+		}
+		if meta.Holding {
+			return meta, true
+		}
 	}
 	return Meta{}, false
 }
@@ -60,18 +81,15 @@ func FindHolder(member netip.AddrPort, label netip.Addr, secrets []string) (hold
 // Inspect asks a member about itself by TCP and by UDP, without joining. It
 // needs no privileges, works beside a running node, and takes at most about five seconds.
 func Inspect(member netip.AddrPort, label netip.Addr, secrets []string) (Inspection, error) {
-	observer := &inspector{wanted: func(host netip.Addr, _ Meta) bool { return host == member.Addr() }}
+	observer := inspector{seen: map[netip.Addr]Meta{}}
 	session, err := observer.start(member.Addr(), label, secrets)
 	if err != nil {
 		return Inspection{}, err
 	}
 	defer func() { _ = session.list.Shutdown() }()
 
-	_, err = session.list.Join([]string{member.String()})
-	result := Inspection{JoinErr: joinCause(err)}
-	if meta := observer.meta.Load(); meta != nil {
-		result.Meta = *meta
-	}
+	named, err := observer.list(session, member)
+	result := Inspection{JoinErr: err, Meta: named[member.Addr()]}
 	for try := 0; try < 3 && !result.Pinged; try++ {
 		_, err = session.list.Ping(member.String(), net.UDPAddrFromAddrPort(member))
 		result.Pinged = err == nil

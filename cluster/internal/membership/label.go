@@ -47,10 +47,9 @@ func (m *Membership) sharesVIP(meta gossip.Meta, label netip.Addr) bool {
 	return len(meta.VIPs.Lacks(m.options.VIPs)) < len(m.options.VIPs)
 }
 
-// searchLabel asks a host that refused this node's label whether it is the holder under another one.
+// searchLabel asks a host that refused this node's label whether it gossips with the holder under another one.
 func (m *Membership) searchLabel(ctx context.Context, session *gossip.Session, host netip.Addr, joinErr error) {
-	holds := func(member Member) bool { return member.Alive && member.Meta.Holding }
-	if _, members := m.Members(); !errors.Is(joinErr, gossip.ErrOtherCluster) || slices.ContainsFunc(members, holds) {
+	if !errors.Is(joinErr, gossip.ErrOtherCluster) || !m.lacksHolder(session) {
 		return
 	}
 	labels := slices.Clone(m.options.VIPs)
@@ -62,12 +61,19 @@ func (m *Membership) searchLabel(ctx context.Context, session *gossip.Session, h
 			continue
 		}
 		holder, found := gossip.FindHolder(netip.AddrPortFrom(host, m.options.Port), label, m.settings.Load().Secrets)
-		if found && m.sharesVIP(holder, label) {
+		if found && m.sharesVIP(holder, label) && m.lacksHolder(session) {
 			m.label.Store(&label)
 			m.Refresh()
 			return
 		}
 	}
+}
+
+// lacksHolder reports whether a session is still the one to use, and has no holder. A member that it has yet to try may be one.
+func (m *Membership) lacksHolder(session *gossip.Session) bool {
+	_, members := m.Members()
+	return m.session.Load() == session && *m.label.Load() == session.Label() &&
+		!slices.ContainsFunc(members, func(member Member) bool { return member.Alive && (member.Meta.Holding || member.restored) })
 }
 
 // relabel opens a new session if the label has changed. As in a restart, the members stay alive until they are tried.

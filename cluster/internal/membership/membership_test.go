@@ -26,7 +26,10 @@ func (m leakChecked) Run() int {
 
 func TestMain(m *testing.M) { lab.Main(leakChecked{m}) }
 
-var vips = []netip.Addr{address(100)}
+var (
+	vips    = []netip.Addr{address(100)}
+	secrets = []string{"a-long-random-secret"}
+)
 
 func address(number byte) netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 78, number}) }
 
@@ -35,7 +38,7 @@ func start(t *testing.T, number byte, port uint16, peers ...string) (m *membersh
 	name := string('a' + rune(number-1))
 	m = membership.New(membership.Options{
 		Meta: gossip.Meta{Name: name}, VIPs: vips, Port: port, Logger: zap.NewNop(),
-		Settings:           membership.Settings{Peers: peers, Secrets: []string{"a-long-random-secret"}},
+		Settings:           membership.Settings{Peers: peers, Secrets: secrets},
 		InterfaceAddresses: func() []netip.Addr { return []netip.Addr{address(number)} },
 		OnChange:           func() {},
 		Answer: func(_ context.Context, request gossip.Request) ([]byte, error) {
@@ -104,6 +107,25 @@ func TestMissingMemberIsRejoined(t *testing.T) {
 	awaitOther(t, a, "b is back", isAlive)
 	awaitOther(t, b, "b knows a", func(member membership.Member) bool { return member.Alive && member.Meta.Name == "a" })
 	lab.Eventually(t, "b learns of the drain that it missed", func() bool { return b.Drains().Has(address(9)) })
+}
+
+func TestAHolderIsFoundOnlyWhileItUsesTheLabel(t *testing.T) {
+	a, stop := start(t, 1, 7663)
+	a.Publish(func(meta *gossip.Meta) { meta.Holding = true })
+	b, _ := start(t, 2, 7663, "127.0.78.1")
+	awaitOther(t, b, "b knows the holder", func(member membership.Member) bool { return member.Meta.Holding })
+	askB := func() (gossip.Meta, bool) {
+		return gossip.FindHolder(netip.AddrPortFrom(address(2), 7663), vips[0], secrets)
+	}
+	if holder, found := askB(); !found || holder.Name != "a" {
+		t.Errorf("got %+v, %v", holder, found)
+	}
+	// As for a new label, it closes the session without leaving.
+	a.Suspend()
+	stop()
+	if holder, found := askB(); found {
+		t.Errorf("b's word was taken for %s", holder.Name)
+	}
 }
 
 func TestPeerNameThatResolvesToLoopbackIsThisNode(t *testing.T) {
