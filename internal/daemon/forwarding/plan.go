@@ -23,12 +23,9 @@ type choiceKey struct {
 // choice is what is kept about a backend that gets new clients.
 type choice struct {
 	// usage is the kernel's, as last read. It is unknown until the kernel has the choice.
-	usage direct.Usage
-	known bool
-	// offset plus usage.Load is its number of flows. The kernel sees only part of them
-	// end, so this is corrected by each report of its node, of which seq is the last.
-	offset int32
-	seq    uint64
+	usage  direct.Usage
+	known  bool
+	load   loadEstimate
 	misses uint64
 }
 
@@ -85,21 +82,15 @@ func (f *Forwarder) planChoice(service config.Service, share balancer.Share, c *
 			planned.Node = owner.address
 		}
 	}
-	wasKnown := c.known
 	f.readUsage(choiceKey{service.Name, share.Address}, c, owner == f.self)
-	if !wasKnown || len(planned.Direct) == 0 || c.seq != owner.report.Seq {
-		c.offset = int32(open) - c.usage.Load
-	}
-	if owner != nil {
-		c.seq = owner.report.Seq
-	}
-	planned.Base = c.offset + int32(share.Relayed)
+	planned.Base = c.load.update(time.Now(), c.usage.Load, int32(open+share.Relayed))
 	return planned
 }
 
 func (f *Forwarder) readUsage(key choiceKey, c *choice, isOwn bool) {
 	before, wasKnown := c.usage, c.known
 	if c.usage, c.known = f.kernel.Load().Usage(key.service, key.backend); !wasKnown || !c.known {
+		c.load = loadEstimate{} // its place in the kernel may have another backend's old count
 		return
 	}
 	if c.usage.Failures != before.Failures {

@@ -65,6 +65,21 @@ func TestLeastConnFillsTheEmptiestBackendUnderANewHolder(t *testing.T) {
 	}
 }
 
+func TestLeastConnStaysEvenWhileClientsKeepComing(t *testing.T) {
+	t.Parallel()
+	c := startDirect(t, rig.Options{})
+	// Long enough for several reports, each of which lacks the newest clients.
+	got := map[string]int{}
+	for round := 1; round <= 100; round++ {
+		for range c.Nodes {
+			got[c.OpenWatch(c.Client, c.Endpoint()).Backend]++
+		}
+		if !maps.Equal(got, map[string]int{"cp1": round, "cp2": round, "cp3": round}) {
+			t.Fatalf("got %v", got)
+		}
+	}
+}
+
 func TestSourceChoosesAsTheRelayDoes(t *testing.T) {
 	t.Parallel()
 	const keys = "balance: source, backends: [{address: 192.0.2.11, weight: 2}, 192.0.2.12, 192.0.2.13]"
