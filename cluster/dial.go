@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"slices"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -83,11 +82,7 @@ func (d *dialer) ping(ctx context.Context, target netip.AddrPort, timeout time.D
 }
 
 func (d *dialer) dial(ctx context.Context, target netip.AddrPort, prepare func(fd int) error) (conn net.Conn, _ election.Outcome) {
-	dialer := net.Dialer{KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) (err error) {
-		return errors.Join(raw.Control(func(fd uintptr) {
-			err = errors.Join(sock.MarkCheck(int(fd)), prepare(int(fd)))
-		}), err)
-	}}
+	dialer := net.Dialer{KeepAlive: -1, Control: sock.Control(func(fd int) error { return errors.Join(sock.MarkCheck(fd), prepare(fd)) })}
 	err := error(unix.EADDRINUSE)
 	for try := 0; try < portTries && errors.Is(err, unix.EADDRINUSE); try++ {
 		dialer.LocalAddr = &net.TCPAddr{Port: sock.CheckPort(d.serial.Add(1))}

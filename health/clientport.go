@@ -2,11 +2,9 @@ package health
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
-	"syscall"
 
 	"github.com/cpvip/cpvip/internal/sock"
 )
@@ -17,9 +15,7 @@ func (result checkResult) withClientPort(ctx context.Context, o *Options, backen
 	if !result.state.Serving() || o.Port == 0 || backend.Port() == 0 || backend.Port() == o.Port {
 		return result
 	}
-	dialer := net.Dialer{Timeout: o.Timeout, KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) (err error) {
-		return errors.Join(raw.Control(func(fd uintptr) { err = sock.LeaveHalfOpen(int(fd)) }), err)
-	}}
+	dialer := net.Dialer{Timeout: o.Timeout, KeepAlive: -1, Control: sock.Control(sock.LeaveHalfOpen)}
 	conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, backend)
 	if err == nil {
 		_ = conn.Close()

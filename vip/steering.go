@@ -8,10 +8,10 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cpvip/cpvip/internal/sock"
 	"github.com/cpvip/cpvip/internal/steer"
 )
 
@@ -86,16 +86,14 @@ func (s *Steering) open(method Method, privatePort uint16) error {
 // listenPrivately relies on the SO_REUSEADDR that Go sets: without it the
 // accepted sockets would make the apiserver's bind fail.
 func listenPrivately(at netip.AddrPort) (*net.TCPListener, error) {
-	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+	config := net.ListenConfig{Control: sock.Control(func(fd int) error {
 		level, option := unix.SOL_IP, unix.IP_TRANSPARENT
 		if at.Addr().Is6() {
 			level, option = unix.SOL_IPV6, unix.IPV6_TRANSPARENT
 		}
 		// Transparent sockets can still send resets after the address is gone.
-		var optionErr error
-		err := raw.Control(func(fd uintptr) { optionErr = unix.SetsockoptInt(int(fd), level, option, 1) })
-		return errors.Join(err, optionErr)
-	}}
+		return unix.SetsockoptInt(fd, level, option, 1)
+	})}
 	config.SetMultipathTCP(false) // sk_lookup can assign only plain TCP sockets
 	listener, err := config.Listen(context.Background(), "tcp", at.String())
 	if errors.Is(err, unix.EADDRINUSE) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/cpvip/cpvip/internal/async"
 	"github.com/cpvip/cpvip/internal/diag"
+	"github.com/cpvip/cpvip/internal/sock"
 )
 
 // maxSocketPath is what fits in a sockaddr_un.
@@ -160,9 +161,5 @@ func lockDirectory(path string) (unlock func()) {
 
 // withDescriptor returns a way to listen that calls prepare before the bind.
 func withDescriptor(prepare func(fd int) error) *net.ListenConfig {
-	return &net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
-		var prepared error
-		err := raw.Control(func(fd uintptr) { prepared = prepare(int(fd)) })
-		return errors.Join(err, prepared)
-	}}
+	return &net.ListenConfig{Control: sock.Control(prepare)}
 }

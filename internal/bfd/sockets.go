@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
-	"syscall"
 	"time"
 
 	wire "github.com/osrg/gobgp/v4/pkg/packet/bfd"
@@ -62,12 +61,8 @@ func openSockets(o Options, sourcePort uint16) (sockets, uint16, error) {
 		}
 		s.out, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(o.Local, sourcePort)))
 	}
-	var raw syscall.RawConn
 	if err == nil {
-		raw, err = s.out.SyscallConn()
-	}
-	if err == nil {
-		err = sock.Control(func(fd int) error { return sock.MarkForRouter(fd, o.Local) })("", "", raw)
+		err = sock.WithDescriptor(s.out, func(fd int) error { return sock.MarkForRouter(fd, o.Local) })
 	}
 	if err != nil {
 		s.close()

@@ -45,11 +45,9 @@ func controlTTL(ipv6 bool, ttl int, rest func(fd int) error) func(_, _ string, r
 	if ipv6 {
 		level, option = unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS
 	}
-	return func(_, _ string, raw syscall.RawConn) (err error) {
-		return errors.Join(raw.Control(func(fd uintptr) {
-			err = errors.Join(unix.SetsockoptInt(int(fd), level, option, ttl), sock.ResetOnClose(int(fd)), rest(int(fd)))
-		}), err)
-	}
+	return sock.Control(func(fd int) error {
+		return errors.Join(unix.SetsockoptInt(fd, level, option, ttl), sock.ResetOnClose(fd), rest(fd))
+	})
 }
 
 // listen opens the far end of the probes, for each family.

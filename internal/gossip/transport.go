@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/memberlist"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/cpvip/cpvip/internal/async"
 	"github.com/cpvip/cpvip/internal/diag"
+	"github.com/cpvip/cpvip/internal/sock"
 )
 
 const (
@@ -63,12 +63,8 @@ func listen(options Options) (*transport, error) {
 }
 
 func (t *transport) bind(options Options) error {
-	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
-		// The VIP is mostly elsewhere. This option serves IPv6 sockets too.
-		var optionErr error
-		err := raw.Control(func(fd uintptr) { optionErr = unix.SetsockoptInt(int(fd), unix.SOL_IP, unix.IP_FREEBIND, 1) })
-		return errors.Join(err, optionErr)
-	}}
+	// The VIP is mostly elsewhere. This option serves IPv6 sockets too.
+	config := net.ListenConfig{Control: sock.Control(func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_FREEBIND, 1) })}
 	config.SetMultipathTCP(false)
 	datagrams, err := config.ListenPacket(t.ctx, "udp", t.address.String())
 	if err != nil {
@@ -123,18 +119,13 @@ func (t *transport) WriteTo(payload []byte, to string) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	// The election sends from its own loop, which must not wait for a full buffer.
-	raw, err := t.datagrams.SyscallConn()
-	if err != nil {
-		return time.Time{}, err
-	}
 	var destination unix.Sockaddr = &unix.SockaddrInet6{Addr: address.Addr().As16(), Port: int(address.Port())}
 	if address.Addr().Is4() {
 		destination = &unix.SockaddrInet4{Addr: address.Addr().As4(), Port: int(address.Port())}
 	}
-	var sendErr error
-	err = raw.Control(func(fd uintptr) { sendErr = unix.Sendto(int(fd), payload, unix.MSG_DONTWAIT, destination) })
-	if err = errors.Join(err, sendErr); err != nil {
+	// The election sends from its own loop, which must not wait for a full buffer.
+	err = sock.WithDescriptor(t.datagrams, func(fd int) error { return unix.Sendto(fd, payload, unix.MSG_DONTWAIT, destination) })
+	if err != nil {
 		// memberlist counts this error type as the peer's failure, and so reports peers as
 		// missing when the link is down.
 		return time.Now(), &net.OpError{Op: "write", Net: "udp", Err: err}

@@ -14,7 +14,17 @@ func WithDescriptor(socket syscall.Conn, use func(fd int) error) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(raw.Control(func(fd uintptr) { err = use(int(fd)) }), err)
+	return control(raw, use)
+}
+
+// Control turns a function that prepares a socket into the form that package net takes.
+func Control(prepare func(fd int) error) func(network, address string, raw syscall.RawConn) error {
+	return func(_, _ string, raw syscall.RawConn) error { return control(raw, prepare) }
+}
+
+func control(raw syscall.RawConn, use func(fd int) error) (err error) {
+	closed := raw.Control(func(fd uintptr) { err = use(int(fd)) })
+	return errors.Join(closed, err)
 }
 
 // BindTo binds a socket to an address and to an interface.

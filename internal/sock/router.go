@@ -3,21 +3,12 @@ package sock
 import (
 	"errors"
 	"net/netip"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
 // HighestTTL shows a router that a packet comes from a neighbor (RFC 5082), and also reaches one that is hops away.
 const HighestTTL = 255
-
-// Control turns a function that prepares a socket into the form that package net takes.
-func Control(prepare func(fd int) error) func(network, address string, raw syscall.RawConn) error {
-	return func(_, _ string, raw syscall.RawConn) (err error) {
-		closed := raw.Control(func(fd uintptr) { err = prepare(int(fd)) })
-		return errors.Join(closed, err)
-	}
-}
 
 // MarkForRouter gives a socket's packets the highest TTL, and the class that routers give their own protocols.
 func MarkForRouter(fd int, family netip.Addr) error {
