@@ -2,7 +2,6 @@ package vip
 
 import (
 	"net/netip"
-	"slices"
 
 	"github.com/cpvip/cpvip/internal/sockdiag"
 )
@@ -39,7 +38,7 @@ func (h *Host) eachSocket(visit func(sockdiag.Conn, sockdiag.Socket) error) erro
 		return err
 	}
 	defer conn.Close()
-	sockets, err := conn.List(sockdiag.Open, func(local netip.AddrPort) bool { return slices.Contains(h.options.Addresses, local.Addr()) })
+	sockets, err := conn.ListOn(h.options.Addresses)
 	for _, socket := range sockets {
 		if err := visit(conn, socket); err != nil {
 			return err

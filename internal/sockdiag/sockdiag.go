@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"unsafe"
 
 	"github.com/mdlayher/netlink"
@@ -30,8 +31,10 @@ const (
 type States uint32
 
 const (
+	// Established sockets carry data both ways.
+	Established States = 1 << unix.BPF_TCP_ESTABLISHED
 	// Open sockets are those in which one end still waits for the other.
-	Open States = 1<<unix.BPF_TCP_ESTABLISHED | 1<<unix.BPF_TCP_SYN_SENT | 1<<unix.BPF_TCP_CLOSE_WAIT
+	Open = Established | 1<<unix.BPF_TCP_SYN_SENT | 1<<unix.BPF_TCP_CLOSE_WAIT
 	// Connected adds those that are opening or closing.
 	Connected = Open | 1<<unix.BPF_TCP_SYN_RECV | 1<<unix.BPF_TCP_FIN_WAIT1 | 1<<unix.BPF_TCP_FIN_WAIT2 | 1<<unix.BPF_TCP_LAST_ACK | 1<<unix.BPF_TCP_CLOSING
 )
@@ -62,10 +65,24 @@ func Dial() (Conn, error) {
 func (c Conn) Close() { _ = c.conn.Close() }
 
 // List returns the sockets whose local end is wanted.
-func (c Conn) List(states States, wanted func(local netip.AddrPort) bool) (sockets []Socket, err error) {
+func (c Conn) List(states States, wanted func(local netip.AddrPort) bool) ([]Socket, error) {
+	return c.dump(states, idOf(0, 0), wanted)
+}
+
+// ListOn returns the Open sockets whose local end has one of some addresses.
+func (c Conn) ListOn(addresses []netip.Addr) ([]Socket, error) {
+	return c.List(Open, func(local netip.AddrPort) bool { return slices.Contains(addresses, local.Addr()) })
+}
+
+// ListByPort has the kernel pick the sockets, which costs less where there are many. Zero matches any port.
+func (c Conn) ListByPort(states States, local, remote uint16) ([]Socket, error) {
+	return c.dump(states, idOf(local, remote), func(netip.AddrPort) bool { return true })
+}
+
+func (c Conn) dump(states States, id []byte, wanted func(local netip.AddrPort) bool) (sockets []Socket, err error) {
 	// A wildcard listener takes IPv4 clients on an IPv6 socket, so both are listed.
 	for _, family := range []byte{unix.AF_INET, unix.AF_INET6} {
-		replies, err := c.conn.Execute(request(unix.SOCK_DIAG_BY_FAMILY, netlink.Dump, family, states, make([]byte, idLength)))
+		replies, err := c.conn.Execute(request(unix.SOCK_DIAG_BY_FAMILY, netlink.Dump, family, states, id))
 		if err != nil {
 			return nil, fmt.Errorf("list the connections: %w", err)
 		}
@@ -81,9 +98,7 @@ func (c Conn) List(states States, wanted func(local netip.AddrPort) bool) (socke
 
 // Find returns the socket with two ends, or ENOENT.
 func (c Conn) Find(states States, local, remote netip.AddrPort) (Socket, error) {
-	id := make([]byte, idLength)
-	binary.BigEndian.PutUint16(id, local.Port())
-	binary.BigEndian.PutUint16(id[2:], remote.Port())
+	id := idOf(local.Port(), remote.Port())
 	copy(id[localStart:], local.Addr().AsSlice())
 	copy(id[remoteStart:], remote.Addr().AsSlice())
 	binary.NativeEndian.PutUint64(id[cookieStart:], ^uint64(0)) // any cookie
@@ -112,6 +127,13 @@ func (c Conn) Abort(s Socket) error {
 		return fmt.Errorf("reset the connection from %s: %w", s.Remote, err)
 	}
 	return nil
+}
+
+func idOf(localPort, remotePort uint16) []byte {
+	id := make([]byte, idLength)
+	binary.BigEndian.PutUint16(id, localPort)
+	binary.BigEndian.PutUint16(id[2:], remotePort)
+	return id
 }
 
 func request(kind netlink.HeaderType, flags netlink.HeaderFlags, family byte, states States, id []byte) netlink.Message {

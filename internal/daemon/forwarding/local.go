@@ -85,7 +85,7 @@ func listSockets(vips []netip.Addr) ([]sockdiag.Socket, error) {
 		return nil, err
 	}
 	defer conn.Close()
-	return conn.List(sockdiag.Open, func(local netip.AddrPort) bool { return slices.Contains(vips, local.Addr()) })
+	return conn.ListOn(vips)
 }
 
 func (l *localClients) identify(sockets []sockdiag.Socket, cfg *config.Config, seen view, relay *balancer.Balancer) map[cluster.Connection]localClient {
