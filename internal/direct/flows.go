@@ -227,7 +227,7 @@ type Totals struct {
 	// The rest count since the last call of Kernel.Totals. Heard grows when the server sends to a
 	// client that keeps up. Unlogged flows have ended while Closed had no room for them.
 	// Dropped ones were closed by the server at once, without an answer.
-	Opened, Closed, Sent, Received, Heard, Unlogged, Dropped uint64
+	Opened, Sent, Received, Heard, Unlogged, Dropped uint64
 }
 
 // Totals returns those of each endpoint. While they add up to MaxFlows, new flows are refused.
@@ -248,9 +248,8 @@ func (k *Kernel) Totals() map[netip.AddrPort]Totals {
 		last := k.totals[id]
 		k.totals[id] = now
 		all[e.Address] = Totals{
-			Open: max(int(now.Opened-now.Closed)+k.adopted[id], 0), Opened: now.Opened - last.Opened, Closed: now.Closed - last.Closed,
+			Open: max(int(now.Opened-now.Closed)+k.adopted[id], 0), Opened: now.Opened - last.Opened, Dropped: now.Dropped - last.Dropped,
 			Sent: now.Sent - last.Sent, Received: now.Received - last.Received, Heard: now.Heard - last.Heard, Unlogged: now.Unlogged - last.Unlogged,
-			Dropped: now.Dropped - last.Dropped,
 		}
 		open += all[e.Address].Open
 	}

@@ -113,7 +113,7 @@ func explain(err error) error {
 	return fmt.Errorf("the kernel refuses its BPF program: %w", err)
 }
 
-// Close removes everything from the kernel. Flows go on without it only if OutlivesClose says so.
+// Close removes everything from the kernel. Flows go on without it, unless they are Doomed.
 func (k *Kernel) Close() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()

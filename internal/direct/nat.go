@@ -111,9 +111,13 @@ func (n *nat) close() error {
 	return nftable.Remove(lastingName(n.port))
 }
 
-// OutlivesClose reports whether the flows to a VIP would go on without the tables of the daemon with a
-// private port. They do while another program has NAT rules, as kube-proxy and most CNIs have.
-func OutlivesClose(privatePort uint16, vip netip.Addr) bool {
+// Doomed returns the VIPs whose flows would hang without the tables of the daemon with a private
+// port. Flows go on while another program has NAT rules, as kube-proxy and most CNIs have.
+func Doomed(privatePort uint16, vips []netip.Addr) []netip.Addr {
+	return slices.DeleteFunc(slices.Clone(vips), func(vip netip.Addr) bool { return hasOtherNAT(privatePort, vip) })
+}
+
+func hasOtherNAT(privatePort uint16, vip netip.Addr) bool {
 	family, legacy := nftables.TableFamilyIPv6, "/proc/net/ip6_tables_names"
 	if vip.Is4() {
 		family, legacy = nftables.TableFamilyIPv4, "/proc/net/ip_tables_names"
@@ -142,6 +146,5 @@ func Remove(privatePort uint16, vips []netip.Addr) (found bool, err error) {
 	if len(labels) == 0 && noTable != nil {
 		return false, err
 	}
-	doomed := slices.DeleteFunc(slices.Clone(vips), func(vip netip.Addr) bool { return OutlivesClose(privatePort, vip) })
-	return true, errors.Join(err, removeAll(labels), abortTranslated(doomed), nftable.Remove(lastingName(privatePort)))
+	return true, errors.Join(err, removeAll(labels), abortTranslated(Doomed(privatePort, vips)), nftable.Remove(lastingName(privatePort)))
 }

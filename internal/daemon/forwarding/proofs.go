@@ -78,7 +78,7 @@ func (f *Forwarder) startProofs() {
 	for _, own := range f.self.report.Endpoints {
 		for _, by := range f.others() {
 			theirs, forwards := by.report.endpoint(own.Address)
-			if !forwards || !own.Server.IsValid() || !by.isFresh() || by.report.Stopping || by.report.Knows != f.outbox.run || by.applied != by.report.Run {
+			if !forwards || !own.Server.IsValid() || !by.isAttended() || by.report.Knows != f.outbox.run || by.applied != by.report.Run {
 				continue
 			}
 			way := path{own.Address, by.address}

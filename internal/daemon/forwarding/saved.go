@@ -1,7 +1,6 @@
 package forwarding
 
 import (
-	"net/netip"
 	"slices"
 	"time"
 
@@ -84,7 +83,7 @@ func (f *Forwarder) currentConfig() *config.Config {
 func (f *Forwarder) resetDoomed() {
 	cfg := f.currentConfig()
 	if flows := f.ownFlows(); len(flows) > 0 {
-		doomed := slices.DeleteFunc(slices.Clone(cfg.VIPs), func(vip netip.Addr) bool { return direct.OutlivesClose(cfg.NFTablesPort(), vip) })
+		doomed := direct.Doomed(cfg.NFTablesPort(), cfg.VIPs)
 		f.reset("stopping", slices.DeleteFunc(connectionsOf(flows), func(c direct.Connection) bool { return !slices.Contains(doomed, c.Destination.Addr()) }))
 	}
 }
