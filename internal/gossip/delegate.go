@@ -2,7 +2,6 @@ package gossip
 
 import (
 	"net/netip"
-	"sync/atomic"
 
 	"github.com/hashicorp/memberlist"
 )
@@ -10,8 +9,8 @@ import (
 // delegate turns memberlist's callbacks into the Handler's.
 type delegate struct {
 	Options
-	// closed silences it, since memberlist's timers outlive a shutdown and would speak for the next session.
-	closed *atomic.Bool
+	// It is silent once the session is closed, since memberlist's timers outlive a shutdown and would speak for the next one.
+	session *Session
 }
 
 func (d delegate) NodeMeta(int) []byte { return d.Handler.Meta().encode() }
@@ -36,18 +35,21 @@ func (d delegate) MergeRemoteState(payload []byte, _ bool) { d.NotifyMsg(payload
 func (d delegate) NotifyJoin(node *memberlist.Node) { d.NotifyUpdate(node) }
 
 func (d delegate) NotifyUpdate(node *memberlist.Node) {
+	if node.Name == d.Address.String() {
+		d.session.published.Store(new(node.Meta))
+	}
 	meta, err := decodeMeta(node.Meta)
 	if err != nil || !IsHost(addressOf(node)) {
 		d.Drops.Add(DropMalformed, addressOf(node))
 		return
 	}
-	if !d.closed.Load() {
+	if !d.session.closed.Load() {
 		d.Handler.MemberAlive(addressOf(node), meta)
 	}
 }
 
 func (d delegate) NotifyLeave(node *memberlist.Node) {
-	if !d.closed.Load() {
+	if !d.session.closed.Load() {
 		d.Handler.MemberLost(addressOf(node))
 	}
 }

@@ -3,6 +3,7 @@
 package gossip
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -64,12 +65,14 @@ type Session struct {
 	list    *memberlist.Memberlist
 	keyring *memberlist.Keyring
 	closed  atomic.Bool
+	// published is this node's metadata, as memberlist has it.
+	published atomic.Pointer[[]byte]
 }
 
 // Start begins gossiping, as a cluster of one.
 func Start(options Options) (*Session, error) {
 	return start(options, func(s *Session, config *memberlist.Config) {
-		config.Delegate, config.Events = delegate{options, &s.closed}, delegate{options, &s.closed}
+		config.Delegate, config.Events = delegate{options, s}, delegate{options, s}
 	})
 }
 
@@ -116,9 +119,12 @@ func (s *Session) Close() {
 	_ = s.list.Shutdown()
 }
 
-// Republish tells the others that Handler.Meta has changed.
+// Republish tells the others if Handler.Meta has changed. Call it from time to time too: memberlist
+// silently drops an update that coincides with its overruling of what they know of an earlier run.
 func (s *Session) Republish() {
-	_ = s.list.UpdateNode(time.Nanosecond) // do not wait; the broadcast continues in the background
+	if !bytes.Equal(*s.published.Load(), s.options.Handler.Meta().encode()) {
+		_ = s.list.UpdateNode(time.Nanosecond) // do not wait; the broadcast continues in the background
+	}
 }
 
 // Why a join failed, where that can be told.

@@ -79,9 +79,8 @@ type Membership struct {
 	requests chan gossip.Message
 	waiting  sync.Map
 
-	// host and published belong to the goroutine that calls Start and Run.
-	host      hostAddresses
-	published gossip.Meta
+	// host belongs to the goroutine that calls Start and Run.
+	host hostAddresses
 	// joining has the addresses to which a join is under way, or has just ended.
 	joining sync.Map
 	// introduced is the latest session that has joined a member.

@@ -135,3 +135,18 @@ func TestPeerNameThatResolvesToLoopbackIsThisNode(t *testing.T) {
 		return self == address(1) && len(members) == 1 && members[0].Address == self
 	})
 }
+
+func TestTheLastOfManyQuickChangesIsPublished(t *testing.T) {
+	a, _ := start(t, 1, 7664)
+	for round := range 200 {
+		want := round%2 == 0
+		for range 500 {
+			a.Publish(func(meta *gossip.Meta) { meta.Faulty = !want })
+			a.Publish(func(meta *gossip.Meta) { meta.Faulty = want })
+		}
+		lab.Eventually(t, "a says what is true", func() bool {
+			seen, err := gossip.Inspect(netip.AddrPortFrom(address(1), 7664), vips[0], secrets)
+			return err == nil && seen.JoinErr == nil && seen.Meta.Faulty == want
+		})
+	}
+}

@@ -29,10 +29,7 @@ func (m *Membership) reconcile(ctx context.Context) {
 	if session == nil {
 		return
 	}
-	if meta := m.Meta(); meta != m.published {
-		m.published = meta
-		session.Republish()
-	}
+	session.Republish()
 	for _, other := range m.Others() {
 		if !other.Alive || other.restored {
 			m.join(ctx, session, other.Address)
@@ -47,7 +44,6 @@ func (m *Membership) reconcile(ctx context.Context) {
 
 func (m *Membership) startSession(address netip.Addr) error {
 	m.moveTo(address)
-	m.published = m.Meta()
 	var listenOn []netip.Addr
 	if m.options.ListenOnVIP {
 		listenOn = m.options.VIPs
