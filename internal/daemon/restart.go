@@ -85,10 +85,13 @@ func notRestarted(reason string) error {
 
 // checkProgram runs the installed program in a child, since there is no way back from one that crashes in this process.
 func (d *daemon) checkProgram(ctx context.Context) error {
+	trial := handoff{Version: handoffVersion, Config: d.config.Load().text, Services: d.services.Save()}
+	if d.failover != nil {
+		d.failover.AwaitRelease(ctx)
+		trial.Failover.Holding = d.failover.HasVIP()
+	}
 	ctx, cancel := context.WithTimeout(ctx, checkRestartTimeout)
 	defer cancel()
-	trial := handoff{Version: handoffVersion, Config: d.config.Load().text, Services: d.services.Save()}
-	trial.Failover.Holding = d.failover != nil && d.failover.HasVIP()
 
 	program := d.handoff.Program
 	child := exec.CommandContext(ctx, program, slices.Concat(os.Args[1:], []string{"--" + CheckRestartFlag})...)

@@ -90,6 +90,21 @@ func TestTheHostsOwnDaemonAnnouncesTheRoute(t *testing.T) {
 	}
 }
 
+func TestAKeyThatAHolderRefusesChangesRightAfterAHandover(t *testing.T) {
+	t.Parallel()
+	n := startWithOwnBIRD(t, racks.Options{Routers: onlyBIRD, BFD: true})
+	old := n.Nodes[0]
+	old.WriteConfig(n.Config + "\nsteering: nftables\n")
+	old.RequireRefusal(1, "run `cpvip handover` first", "restart")
+	old.MustCLI("handover")
+	old.MustCLI("restart")
+	if s := old.Status(); s.Steering != "nftables" || old.Holds() {
+		t.Errorf("it steers by %s; has the VIP: %v", s.Steering, old.Holds())
+	}
+	n.AwaitRoutedAway(old)
+	awaitServed(n)
+}
+
 func TestAHolderWhoseOwnDaemonHasNoSessionIsReplaced(t *testing.T) {
 	t.Parallel()
 	n := startWithOwnBIRD(t, racks.Options{Routers: onlyBIRD, BFD: true})

@@ -54,8 +54,13 @@ func (r *routedSeat) forCluster() (cluster.Seat, *cluster.Routing) {
 	s := r.seat.forCluster()
 	s.Changed, s.Link, s.Hold, s.Release, s.Evict = r.changed, r.link, r.beginHolding, r.endHolding, r.evictRemote
 	s.Wake = r.wakeOnceRouted
+	return s, &cluster.Routing{Advertise: r.advertise, Standbys: r.hasStandbyRoutes(), Routers: r.announcer.routers}
+}
+
+// hasStandbyRoutes is true for BGP, which can rank routes.
+func (r *routedSeat) hasStandbyRoutes() bool {
 	_, ranked := r.announcer.(*bgpAnnouncer)
-	return s, &cluster.Routing{Advertise: r.advertise, Standbys: ranked, Routers: r.announcer.routers}
+	return ranked
 }
 
 func (r *routedSeat) run(ctx context.Context) {

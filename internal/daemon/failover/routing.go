@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"context"
 	"errors"
 	"net/netip"
 	"time"
@@ -16,8 +17,13 @@ import (
 	"github.com/cpvip/cpvip/internal/steer"
 )
 
-// usualHoldTime is the longest default among BGP daemons, for sessions that are not cpvip's.
-const usualHoldTime = 4 * time.Minute
+const (
+	// usualHoldTime is the longest default among BGP daemons, for sessions that are not cpvip's.
+	usualHoldTime = 4 * time.Minute
+	// releaseTime is well above the time for which the election keeps a route after a handover.
+	releaseTime = 5 * time.Second
+	releasePoll = 20 * time.Millisecond
+)
 
 var errCannotAnnounce = errors.New("this node cannot announce the VIP to any router")
 
@@ -98,6 +104,13 @@ func (r *routedSeat) prepare(cfg *config.Config) (apply func(), err error) {
 // HasVIP reports whether a restart would keep the VIP on this host. On a routed network, a standby may have it too.
 func (f *Failover) HasVIP() bool {
 	return f.routed != nil && f.routed.present.Load() || f.Cluster.Snapshot().Holding
+}
+
+// AwaitRelease gives a former holder with `announce: route` the time to remove the VIP, which it keeps while routers may still send to it.
+func (f *Failover) AwaitRelease(ctx context.Context) {
+	if r := f.routed; r != nil && !r.hasStandbyRoutes() {
+		async.Poll(ctx, releasePoll, time.Now().Add(releaseTime), func() bool { return !r.present.Load() || f.Cluster.Snapshot().Holding })
+	}
 }
 
 func (r *routedSeat) findings() []diag.Finding {
