@@ -57,14 +57,16 @@ func TestShippedManifestMatchesTheDefaultConfig(t *testing.T) {
 
 func TestCapabilitiesAreOnlyThoseNeeded(t *testing.T) {
 	const https = "services: [{port: 443, backends: ['192.0.2.11:6443']"
+	const direct = "services: [{port: 6443, forwarding: direct}]"
 	for text, want := range map[string]string{
-		withVIP:                                          "NET_ADMIN NET_RAW BPF SYS_RESOURCE",
-		withVIP + "steering: nftables":                   "NET_ADMIN NET_RAW",
-		withVIP + "gossipPort: 640":                      "NET_ADMIN NET_RAW BPF SYS_RESOURCE NET_BIND_SERVICE",
-		withVIP + https + "}]":                           "NET_ADMIN NET_RAW BPF SYS_RESOURCE",
-		withVIP + https + ", address: 127.0.0.1}]":       "NET_ADMIN NET_RAW BPF SYS_RESOURCE NET_BIND_SERVICE",
-		withVIP + "steering: listen\n" + https + "}]":    "NET_ADMIN NET_RAW NET_BIND_SERVICE",
-		https + "}]":                                     "NET_BIND_SERVICE",
+		withVIP:                        "NET_ADMIN NET_RAW BPF SYS_RESOURCE",
+		withVIP + "steering: nftables": "NET_ADMIN NET_RAW",
+		withVIP + "steering: nftables\n" + direct:     "NET_ADMIN NET_RAW BPF",
+		withVIP + "gossipPort: 640":                   "NET_ADMIN NET_RAW BPF SYS_RESOURCE NET_BIND_SERVICE",
+		withVIP + https + "}]":                        "NET_ADMIN NET_RAW BPF SYS_RESOURCE",
+		withVIP + https + ", address: 127.0.0.1}]":    "NET_ADMIN NET_RAW BPF SYS_RESOURCE NET_BIND_SERVICE",
+		withVIP + "steering: listen\n" + https + "}]": "NET_ADMIN NET_RAW NET_BIND_SERVICE",
+		https + "}]": "NET_BIND_SERVICE",
 		"services: [{port: 7443, backends: 192.0.2.11}]": "",
 	} {
 		got := containerFor(t, defaultPath, text, defaultOptions).SecurityContext.Capabilities.Add

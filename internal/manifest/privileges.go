@@ -25,10 +25,13 @@ func securityContextFor(cfg *config.Config) securityContext {
 	}
 	seccomp := "RuntimeDefault"
 	if cfg.MaySteerBy(config.SteeringBPF) || cfg.Forwards(config.ForwardDirect) {
-		// Before Linux 5.11 BPF counts as locked memory, whose limit a pod cannot set.
-		needed = append(needed, "BPF", "SYS_RESOURCE")
+		needed = append(needed, "BPF")
 		// Some runtimes' profiles allow bpf only with SYS_ADMIN, which grants far more.
 		seccomp = "Unconfined"
+	}
+	// Before Linux 5.11 BPF counts as locked memory, whose limit a pod cannot set. Direct forwarding needs a newer kernel anyway.
+	if cfg.MaySteerBy(config.SteeringBPF) {
+		needed = append(needed, "SYS_RESOURCE")
 	}
 	if bindsLowPort(cfg) {
 		needed = append(needed, "NET_BIND_SERVICE")
