@@ -26,8 +26,9 @@ node. It gets no new clients, and releases the VIP, unless no other node can tak
 them. The command waits for its connections to end, resets those that remain
 after --timeout, and returns.
 
-Moving the VIP resets every relayed client, also those of other backends. So a
-holder keeps the VIP until it has no client, or --timeout has passed.
+Moving the VIP resets every client that is not forwarded directly, also those of
+other backends. So a holder keeps the VIP until it has no such client, or
+--timeout has passed.
 
 The drain lasts until 'cpvip undrain', even after a failover or a restart of
 every node. Draining the last serving backend is refused. Interrupting the
@@ -45,7 +46,7 @@ command leaves HOST drained, and its connections open, but moves the VIP.`,
 		return a.control(cmd.Context(), *timeout, func(ctx context.Context, daemon *admin.Client) (string, error) {
 			// If this fails, so does the drain, which says why.
 			if s, _ := daemon.Status(ctx); isHolder(s, cmd.Flags().Arg(0)) {
-				fmt.Fprintf(a.Stderr, "%s holds the VIP. Moving it resets every relayed client, whichever backend it uses.\n", text.Line(s.Holder))
+				fmt.Fprintf(a.Stderr, "%s holds the VIP. Moving it resets every client that is not forwarded directly, whichever backend it uses.\n", text.Line(s.Holder))
 			}
 			if *timeout > 0 && isTerminal(a.Stderr) {
 				fmt.Fprintf(a.Stderr, "Waiting up to %s for open connections to end.\n", *timeout)

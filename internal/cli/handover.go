@@ -15,7 +15,7 @@ func (a *app) handoverCommand() *cobra.Command {
 		Short:   "Move the VIP to another node",
 		Long: `Move the VIP to NODE, or to the successor (the standby that is next in line),
 and return once it has moved. Open connections are reset, so that their clients
-reconnect at once.`,
+reconnect at once. Those that are forwarded directly go on.`,
 		Args:              optionalName,
 		ValidArgsFunction: a.completeMember,
 		RunE: func(cmd *cobra.Command, _ []string) error {

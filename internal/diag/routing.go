@@ -45,7 +45,7 @@ var (
 	BFDDown = aboutRouting.define(Kind{Code: "bfd-down", Severity: Warning,
 		Cause: "A BGP session with `bfd: true` is established, and BFD is not up.",
 		Why:   "The router keeps a dead node's route for the whole hold time.",
-		Fix:   "Turn on BFD for this neighbor on the router, and allow UDP port 3784 in both directions."})
+		Fix:   "Turn on BFD for this neighbor on the router, and allow UDP port 3784 in both directions, or 4784 if the router is not on the node's link."})
 	RouteFiltered = aboutRouting.define(Kind{Code: "route-filtered", Severity: Failure,
 		Cause: "This node holds the VIP, and a test packet for the VIP does not come back from a router.",
 		Why:   "That router sends its clients to another node, or nowhere.",

@@ -68,7 +68,7 @@ func TestDrainOfTheHolderWarnsAndWaitsForRequestsOnAnyBackend(t *testing.T) {
 	watch := c.OpenWatchOn(other, c.Client)
 
 	drain := other.Background([]string{"drain", holder.Name, "--timeout", "10m"})
-	drain.AwaitOutput("resets every relayed client")
+	drain.AwaitOutput("Moving it resets every client")
 	holder.AwaitBackend(holder.APIAddress(), status.BackendDrained)
 	// Neither a restart nor a lost question ends the wait.
 	holder.MustCLI("restart")
