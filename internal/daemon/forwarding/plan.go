@@ -67,7 +67,8 @@ func (f *Forwarder) plan() direct.State {
 
 func (f *Forwarder) planChoice(service config.Service, share balancer.Share, c *choice) direct.Choice {
 	planned := direct.Choice{Backend: share.Address, Weight: share.Weight, Hash: share.Hash}
-	owner, open := f.owner(service.Name, share.Address), 0
+	now := time.Now()
+	owner, open, heard := f.owner(service.Name, share.Address), 0, now
 	if owner != nil {
 		for _, vip := range service.Addresses {
 			address := netip.AddrPortFrom(vip, service.Port.First)
@@ -75,7 +76,7 @@ func (f *Forwarder) planChoice(service config.Service, share balancer.Share, c *
 				planned.Direct = append(planned.Direct, vip)
 			}
 			if owner.isAttended() {
-				open += owner.open(address)
+				open, heard = open+owner.open(address), owner.heard
 			}
 		}
 		if owner != f.self {
@@ -83,7 +84,7 @@ func (f *Forwarder) planChoice(service config.Service, share balancer.Share, c *
 		}
 	}
 	f.readUsage(choiceKey{service.Name, share.Address}, c, owner == f.self)
-	planned.Base = c.load.update(time.Now(), c.usage.Load, int32(open+share.Relayed))
+	planned.Base = c.load.update(now, c.usage.Load, heard, int32(open+share.Relayed))
 	return planned
 }
 
