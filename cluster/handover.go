@@ -16,6 +16,7 @@ import (
 const (
 	// handoverTimeout is longer than the holder needs to try all of its candidates.
 	handoverTimeout = 10 * time.Second
+	holderWait      = 2 * time.Second
 	holderPoll      = 2 * time.Millisecond
 )
 
@@ -23,9 +24,14 @@ const (
 // if to is unset. It works from any node, and returns the new holder's name
 // once this node has heard of it.
 func (n *Node) Handover(ctx context.Context, to netip.Addr) (holder string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, handoverTimeout+n.settings.Load().FailoverTime)
+	ctx, cancel := context.WithTimeout(ctx, holderWait+handoverTimeout+2*n.settings.Load().FailoverTime)
 	defer cancel()
-	before := n.loop.state()
+	// A node that has just started, or whose holder has just changed, hears one soon.
+	var before election.State
+	async.Poll(ctx, holderPoll, time.Now().Add(holderWait+n.settings.Load().FailoverTime), func() bool {
+		before = n.loop.state()
+		return before.Holding || before.Heard
+	})
 	request := election.HandoverRequest{Ticket: before.Ticket, To: to}
 	switch {
 	case !before.Holding && !before.Heard:

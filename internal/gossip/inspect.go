@@ -1,6 +1,7 @@
 package gossip
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -57,13 +58,14 @@ func (i *inspector) list(session *Session, member netip.AddrPort) (map[netip.Add
 }
 
 // FindHolder asks a member, without joining, which node holds the VIPs in its cluster. It finds none if the label or the secret is wrong.
-func FindHolder(member netip.AddrPort, label netip.Addr, secrets []string) (holder Meta, found bool) {
+func FindHolder(ctx context.Context, member netip.AddrPort, label netip.Addr, secrets []string) (holder Meta, found bool) {
 	observer := inspector{seen: map[netip.Addr]Meta{}}
 	session, err := observer.start(member.Addr(), label, secrets)
 	if err != nil {
 		return Meta{}, false
 	}
 	defer session.Close()
+	defer context.AfterFunc(ctx, session.Close)()
 	named, _ := observer.list(session, member)
 	for host, meta := range named {
 		// For some seconds, a member still lists a holder that has gone on to another label.

@@ -21,7 +21,7 @@ const (
 	DrainLimit = 4096
 )
 
-// Message has one of its optional parts. Gossip carries Election without reading it.
+// Message has only the parts that it needs. Gossip carries Election without reading it.
 type Message struct {
 	Version  int             `json:"v"`
 	From     netip.Addr      `json:"from"`

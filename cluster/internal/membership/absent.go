@@ -123,7 +123,7 @@ func (m *Membership) Forget(ctx context.Context, host netip.Addr) {
 	m.mu.Unlock()
 	m.reviewAbsent()
 	m.changed()
-	m.tellOthers(ctx)
+	m.tellOthers(ctx, gossip.Message{})
 }
 
 // Roster returns the records that this node shares with the others.

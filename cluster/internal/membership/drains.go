@@ -33,6 +33,6 @@ func (m *Membership) SetDrained(ctx context.Context, hosts []netip.Addr, drained
 	if slices.ContainsFunc(hosts, func(host netip.Addr) bool { return m.drains.Has(host) != drained }) {
 		return fmt.Errorf("%d hosts are drained, which is the limit: undrain some first", gossip.DrainLimit)
 	}
-	m.tellOthers(ctx)
+	m.tellOthers(ctx, gossip.Message{})
 	return nil
 }

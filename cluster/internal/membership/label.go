@@ -60,7 +60,7 @@ func (m *Membership) searchLabel(ctx context.Context, session *gossip.Session, h
 		if label == session.Label() || ctx.Err() != nil {
 			continue
 		}
-		holder, found := gossip.FindHolder(netip.AddrPortFrom(host, m.options.Port), label, m.settings.Load().Secrets)
+		holder, found := gossip.FindHolder(ctx, netip.AddrPortFrom(host, m.options.Port), label, m.settings.Load().Secrets)
 		if found && m.sharesVIP(holder, label) && m.lacksHolder(session) {
 			m.label.Store(&label)
 			m.Refresh()

@@ -115,7 +115,7 @@ func TestAHolderIsFoundOnlyWhileItUsesTheLabel(t *testing.T) {
 	b, _ := start(t, 2, 7663, "127.0.78.1")
 	awaitOther(t, b, "b knows the holder", func(member membership.Member) bool { return member.Meta.Holding })
 	askB := func() (gossip.Meta, bool) {
-		return gossip.FindHolder(netip.AddrPortFrom(address(2), 7663), vips[0], secrets)
+		return gossip.FindHolder(t.Context(), netip.AddrPortFrom(address(2), 7663), vips[0], secrets)
 	}
 	if holder, found := askB(); !found || holder.Name != "a" {
 		t.Errorf("got %+v, %v", holder, found)

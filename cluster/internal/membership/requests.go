@@ -31,13 +31,18 @@ func (m *Membership) completeRequest(reply gossip.Reply) {
 // returns its reply. The request also carries this node's drains and roster.
 // Give ctx a deadline, since the request is not repeated if the reply is lost.
 func (m *Membership) Ask(ctx context.Context, member netip.Addr, request gossip.Request) ([]byte, error) {
+	return m.ask(ctx, member, request, gossip.Message{})
+}
+
+func (m *Membership) ask(ctx context.Context, member netip.Addr, request gossip.Request, message gossip.Message) ([]byte, error) {
 	request.ID = rand.Uint64()
+	message.Request, message.Drains, message.Roster = &request, m.drains.Records(), m.Roster()
 	replies := make(chan gossip.Reply, 1)
 	m.waiting.Store(request.ID, replies)
 	defer m.waiting.Delete(request.ID)
 	// Delivery ignores ctx, but ends by itself within seconds.
 	go func() {
-		if err := m.Deliver(gossip.Message{Request: &request, Drains: m.drains.Records(), Roster: m.Roster()}, member); err != nil {
+		if err := m.Deliver(message, member); err != nil {
 			m.completeRequest(gossip.Reply{ID: request.ID, Error: fmt.Sprintf("cannot ask %s: %v", member, err)})
 		}
 	}()
@@ -52,15 +57,15 @@ func (m *Membership) Ask(ctx context.Context, member netip.Addr, request gossip.
 	}
 }
 
-// tellOthers gives the drains and the roster to the members that are alive.
-func (m *Membership) tellOthers(ctx context.Context) {
+// tellOthers gives a message, with the drains and the roster, to the members that are alive.
+func (m *Membership) tellOthers(ctx context.Context, message gossip.Message) {
 	ctx, cancel := context.WithTimeout(ctx, tellTimeout)
 	defer cancel()
 	var told sync.WaitGroup
 	for _, other := range m.Others() {
 		if other.Alive {
-			// Every request carries them, so any reply, even a refusal, shows that they arrived.
-			told.Go(func() { _, _ = m.Ask(ctx, other.Address, gossip.Request{}) })
+			// Any reply, even a refusal, shows that it has arrived.
+			told.Go(func() { _, _ = m.ask(ctx, other.Address, gossip.Request{}, message) })
 		}
 	}
 	told.Wait()

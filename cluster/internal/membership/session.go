@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/cpvip/cpvip/internal/async"
@@ -13,8 +12,12 @@ import (
 	"github.com/cpvip/cpvip/internal/gossip"
 )
 
-// refreshInterval is how often the host's address is checked, and missing members are tried.
-const refreshInterval = time.Second
+const (
+	// refreshInterval is how often the host's address is checked, and missing members are tried.
+	refreshInterval = time.Second
+	// goodbyeTimeout is how long a member that does not answer may delay a stop.
+	goodbyeTimeout = 300 * time.Millisecond
+)
 
 // reconcile follows the host's address, publishes changes, and rejoins missing
 // members, which memberlist never does by itself.
@@ -61,25 +64,32 @@ func (m *Membership) startSession(address netip.Addr) error {
 }
 
 func (m *Membership) leave() {
-	if session := m.session.Swap(nil); session != nil {
-		if !m.suspended.Load() {
-			m.sayGoodbye(session)
-			session.Leave()
-		}
-		session.Close()
-		m.changed()
+	session := m.session.Load()
+	if session == nil {
+		return
 	}
+	leaving := !m.suspended.Load()
+	if leaving && !m.failed.Load() {
+		m.sayGoodbye(session)
+	}
+	if m.session.Store(nil); leaving {
+		session.Leave()
+	}
+	session.Close()
+	m.changed()
 }
 
 // sayGoodbye is needed because, to memberlist's callbacks, leaving looks like dying.
-// A member that misses both datagrams hears of it from the others.
+// A member that misses it hears of it from the others.
 func (m *Membership) sayGoodbye(session *gossip.Session) {
-	if m.failed.Load() {
-		return
+	goodbye := gossip.Message{Leaving: m.Meta().Boot}
+	for _, other := range m.Others() {
+		session.Send(goodbye, other.Address)
 	}
-	for _, other := range slices.Repeat(m.Others(), 2) {
-		session.Send(gossip.Message{Leaving: m.Meta().Boot}, other.Address)
-	}
+	// A busy memberlist reads its newest datagram first, so the leave must wait until this has been read.
+	ctx, cancel := context.WithTimeout(context.Background(), goodbyeTimeout)
+	defer cancel()
+	m.tellOthers(ctx, goodbye)
 }
 
 // join runs in the background, since an address that does not answer takes
@@ -146,9 +156,10 @@ func (h handler) MemberLost(address netip.Addr) {
 func (h handler) Receive(message gossip.Message) {
 	h.MergeDrains(message.Drains)
 	h.mergeRoster(message.Roster, time.UnixMilli(message.Clock))
-	switch {
-	case message.Leaving != 0:
+	if message.Leaving != 0 {
 		h.noteLeaving(message.From, message.Leaving)
+	}
+	switch {
 	case message.Relabel == h.options.VIPs[0]:
 		h.label.Store(&message.Relabel)
 		h.Refresh()

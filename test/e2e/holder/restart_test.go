@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cpvip/cpvip/internal/status"
 	"github.com/cpvip/cpvip/test/lab"
@@ -61,6 +62,31 @@ func TestCleanupRemovesOnlyWhatIsOurs(t *testing.T) {
 	if node.MustCLI("cleanup", "--force"); node.Holds() {
 		t.Error("--force left the address")
 	}
+}
+
+func TestHandoverRightAfterAStartWaitsToHearTheHolder(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, rig.Options{Nodes: 2})
+	holder := c.AwaitHolder()
+	standby := c.Others(holder)[0]
+	standby.Stop()
+	heal := c.LAN.Block(holder.Host, standby.Host, lab.UDP, 7640)
+	standby.Start()
+	holder.AwaitStatus("it is back", func(s status.Status) bool { return rig.CountAlive(s) == 2 })
+	handover := standby.Background([]string{"handover"})
+	lab.Consistently(t, 300*time.Millisecond, "the command waits", handover.Running)
+	heal()
+	handover.AwaitOutput(standby.Name + " holds the VIP now")
+}
+
+func TestAStopIsNoFaultForAMemberThatMissesItsDatagrams(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, rig.Options{Nodes: 2})
+	observer := c.AwaitHolder()
+	stopping := c.Others(observer)[0]
+	c.LAN.Block(stopping.Host, observer.Host, lab.UDP, 7640)
+	stopping.Stop()
+	observer.Daemon.AwaitOutput("left: its cpvip was stopped")
 }
 
 func TestHandoverSaysWhyItCannot(t *testing.T) {
