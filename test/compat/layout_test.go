@@ -95,6 +95,7 @@ func TestPartsThatMustStayIndependent(t *testing.T) {
 		{"internal/doctor", "internal/daemon"},
 		{"cluster/internal/membership", "cluster/internal/election"},
 		{"internal/gossip", "cluster"},
+		{"balancer", "internal/direct"},
 	} {
 		for _, folder := range []string{rule.from, rule.target} {
 			if _, exists := folders[folder]; !exists {

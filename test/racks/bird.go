@@ -53,7 +53,7 @@ func (r *Router) Reload() {
 func (bird) writeConfig(r *Router) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "log stderr all;\nrouter id 10.255.0.%d;\nprotocol device {}\n", r.id)
-	fmt.Fprintf(&text, "protocol bfd { interface \"*\" { interval %d ms; }; }\n", r.bfdMillis)
+	fmt.Fprintf(&text, "protocol bfd { interface \"*\" { interval %d ms; }; multihop { interval %[1]d ms; }; }\n", r.bfdMillis)
 	for _, family := range []string{"ipv4", "ipv6"} {
 		if r.Learn != 0 {
 			fmt.Fprintf(&text, "protocol kernel { learn; kernel table %d; %s { import where net.len = 32 || net.len = 128; export none; }; }\n", r.Learn, family)
@@ -72,8 +72,8 @@ func (bird) writeConfig(r *Router) string {
 	all := map[bool]string{true: "all", false: "none"}
 	imported := map[bool]string{false: "all", true: "where net.len != 32 && net.len != 128"}
 	for _, n := range r.Neighbors {
-		fmt.Fprintf(&text, "protocol bgp %s {\n  local %s as %d; neighbor %s as %d;\n  direct; connect delay time 1; connect retry time 1; error wait time 1, 2; bfd %s;\n",
-			n.Name, n.Local, r.AS, n.Address, n.AS, map[bool]string{true: "on", false: "off"}[n.BFD])
+		fmt.Fprintf(&text, "protocol bgp %s {\n  local %s as %d; neighbor %s as %d;\n  %s; connect delay time 1; connect retry time 1; error wait time 1, 2; bfd %s;\n",
+			n.Name, n.Local, r.AS, n.Address, n.AS, map[bool]string{true: "multihop", false: "direct"}[n.Multihop], map[bool]string{true: "on", false: "off"}[n.BFD])
 		if n.Password != "" {
 			fmt.Fprintf(&text, "  password %q;\n", n.Password)
 		}

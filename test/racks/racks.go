@@ -34,6 +34,8 @@ type Options struct {
 	Routers []Program
 	// Leaves gives each rack a BIRD router of its own instead, with one more router between those and the client.
 	Leaves bool
+	// Multihop gives each node a session with that router too, through its leaf.
+	Multihop bool
 	// IBGP puts each node in the AS of its routers.
 	IBGP bool
 	// IPv6 makes the sessions and the gossip use IPv6.
@@ -151,6 +153,11 @@ func (n *Network) joinLeaf(leaf *Router, rack int) {
 	nic := leaf.Connect(n.LAN, "core", fmt.Sprintf("192.0.2.%d", 100+rack), fmt.Sprintf("2001:db8::%d", 100+rack))
 	leaf.Neighbors = append(leaf.Neighbors, &Neighbor{Name: spine.Name, Local: nic.IP, Address: spine.IP, AS: spine.AS, Export: true})
 	spine.Neighbors = append(spine.Neighbors, &Neighbor{Name: leaf.Name, Local: spine.IP, Address: nic.IP, AS: leaf.AS, Export: true})
+	if n.options.Multihop {
+		session := *leaf.Neighbors[0]
+		session.Local, session.Multihop = spine.IP, true
+		spine.Neighbors = append(spine.Neighbors, &session)
+	}
 }
 
 func (n *Network) config() string {

@@ -46,6 +46,8 @@ type Neighbor struct {
 	AS             uint32
 	Password       string
 	BFD            bool
+	// Multihop is for BIRD only.
+	Multihop bool
 	// Reject filters its host routes, and Export sends it the router's own.
 	Reject, Export bool
 }

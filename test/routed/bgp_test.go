@@ -22,12 +22,12 @@ import (
 func TestALifeOverThreeRacks(t *testing.T) {
 	t.Parallel()
 	for name, options := range map[string]racks.Options{
-		"eBGP over IPv4 with BFD": {BFD: true},
-		"iBGP over IPv6":          {IBGP: true, IPv6: true, Extra: "steering: nftables"},
+		"eBGP over IPv4": {},
+		"iBGP over IPv6": {IBGP: true, IPv6: true, Extra: "steering: nftables"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			options.Routers, options.VIPs, options.Password = birdAndFRR, dualStack, "the-md5-password"
+			options.Routers, options.VIPs, options.Password, options.BFD = birdAndFRR, dualStack, "the-md5-password", true
 			options.BGP = `communities: ["65001:100", "65001:1:200"]`
 			n := racks.Start(t, options)
 			cp1, cp2, cp3 := n.Nodes[0], n.Nodes[1], n.Nodes[2]
@@ -158,6 +158,19 @@ func TestBFDRemovesADeadNodesRoute(t *testing.T) {
 	n.AwaitRouted(n.Nodes[1])
 	awaitPaths(t, n.Routers[0], racks.VIP, []string{"[cp2 "}, "[cp1 ")
 	awaitPaths(t, n.Routers[1], racks.VIP, []string{"1 available"})
+}
+
+func TestBGPAndBFDWorkWithARouterThatIsHopsAway(t *testing.T) {
+	slow(t)
+	t.Parallel()
+	n := racks.Start(t, racks.Options{Nodes: 2, Leaves: true, Multihop: true, BFD: true, BGP: "holdTime: 90s"})
+	spine := n.Routers[0]
+	awaitPaths(t, spine, racks.VIP, []string{"[cp1 ", "[cp2 "})
+	awaitServed(n)
+	n.PowerOff(n.Nodes[0])
+	awaitPaths(t, spine, racks.VIP, []string{"[cp2 "}, "[cp1 ")
+	n.AwaitRouted(n.Nodes[1])
+	awaitServed(n)
 }
 
 func TestANodeThatWasCutOffTakesNoClient(t *testing.T) {

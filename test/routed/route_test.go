@@ -90,6 +90,48 @@ func TestTheHostsOwnDaemonAnnouncesTheRoute(t *testing.T) {
 	}
 }
 
+func TestTheKernelRouteFollowsTheEvidence(t *testing.T) {
+	slow(t)
+	t.Parallel()
+	const table = 254
+	n := racks.New(t, racks.Options{Routers: onlyBIRD, NoAPIServers: true, Announce: fmt.Sprintf("announce: route\nroute: {protocol: %d}", protocol)})
+	cp1, cp2, cp3 := n.Nodes[0], n.Nodes[1], n.Nodes[2]
+	n.StartRouters()
+	for _, node := range n.Nodes {
+		own := n.OnNode(node.Host, racks.BIRD)
+		own.Learn = table
+		own.Start()
+	}
+	lab.Eventually(t, "the nodes' daemons have their sessions", func() bool { return strings.Count(n.Routers[0].Birdc("show protocols"), "Established") == 3 })
+	awaitWithdrawn := func(node *rig.Node) {
+		lab.Eventually(t, node.Name+" has no route", func() bool { return countRoutes(t, node, table) == 0 })
+	}
+
+	t.Log("the first node announces before any apiserver exists")
+	cp1.Launch()
+	n.AwaitRouted(cp1)
+	for _, node := range n.Nodes {
+		node.API.Start()
+	}
+	cp2.Launch()
+	cp3.Launch()
+	n.AwaitReady()
+	awaitServed(n)
+
+	t.Log("the holder is drained")
+	withoutRefusals(t, n, func() {
+		cp3.MustCLI("drain", "cp1", "--timeout", "500ms")
+		n.AwaitRouted(cp2)
+		awaitWithdrawn(cp1)
+	})
+
+	t.Log("a holder whose firewall shuts the port is replaced")
+	cp2.FilterInput(lab.Filter{Open: []uint16{7640, 179}})
+	n.AwaitRouted(cp3)
+	awaitWithdrawn(cp2)
+	awaitServed(n)
+}
+
 func TestAKeyThatAHolderRefusesChangesRightAfterAHandover(t *testing.T) {
 	t.Parallel()
 	n := startWithOwnBIRD(t, racks.Options{Routers: onlyBIRD, BFD: true})
