@@ -23,6 +23,8 @@ const (
 	maxOutput = 2000
 	// outputWait is how long a child that the command has left running may hold its output open.
 	outputWait = 200 * time.Millisecond
+	// readTime is the least that a busy host gets to read the program, however short the timeout is.
+	readTime = 5 * time.Second
 )
 
 // Command is what to run.
@@ -43,7 +45,7 @@ func (c Command) check(ctx context.Context) error {
 	select {
 	case err = <-result:
 	case <-ctx.Done():
-	case <-time.After(c.Timeout):
+	case <-time.After(max(c.Timeout, readTime)):
 	}
 	if err != nil {
 		return fmt.Errorf("notify cannot run %s: %w", c.Words[0], cause(err))

@@ -102,6 +102,13 @@ func TestAFailureKeepsArgumentsAndOutputOutOfStatus(t *testing.T) {
 	}
 }
 
+func TestAShortTimeoutIsNotBlamedOnTheFileSystem(t *testing.T) {
+	f := start(t, time.Nanosecond, "sleep 600")
+	f.Notify(Take)
+	lab.Eventually(t, "it has run", f.Idle)
+	lab.RequirePhrases(t, f.State().Failure, "notifyTimeout, 1ns")
+}
+
 func TestAMissingProgramIsReportedBeforeAnyEvent(t *testing.T) {
 	f := start(t, time.Minute, "true")
 	f.Configure(Command{Words: []string{"/no/such/program"}, Timeout: time.Minute})
