@@ -68,7 +68,7 @@ bench-failover:
 
 bench-faults:
 	$(GO) test -p 1 -timeout 1h -run '^$$' -bench 'LostBackend|UnnoticedLoss|UnreadyBackend|Heal|Restore|Evidence|MostVIPs|DirectStall|LocalServer' \
-		-benchtime 5x ./test/e2e ./test/e2e/holder ./test/e2e/unrelayed
+		-benchtime 5x $(BENCHFLAGS) ./test/e2e ./test/e2e/holder ./test/e2e/unrelayed
 
 bench-routed:
 	$(GO) test -tags programs -timeout 1h -run '^$$' -bench 'Outage|Waking|Cost' -benchtime 5x $(BENCHFLAGS) ./test/routed
