@@ -25,6 +25,9 @@ var errInUse = errors.New("another cpvip uses it")
 type Dir struct {
 	path string
 
+	// using is held for reading by each file that is at the disk.
+	using sync.RWMutex
+
 	mu sync.Mutex
 	// locked is the open directory, which holds the lock.
 	locked *os.File
@@ -36,8 +39,8 @@ func New(path string) *Dir { return &Dir{path: path} }
 // Close lets another process use the directory. Close its files first.
 func (d *Dir) Close() {
 	// If the directory hangs, the process's exit frees the lock.
-	if d.mu.TryLock() {
-		defer d.mu.Unlock()
+	if d.using.TryLock() {
+		defer d.using.Unlock()
 		d.unlock()
 	}
 }
@@ -49,9 +52,19 @@ func (d *Dir) unlock() {
 	}
 }
 
-// use calls do with the directory created and locked. It looks at the path each
-// time, since the directory may have been removed or mounted over.
+// use calls do with the directory created and locked. Files do not take turns, or
+// a start would wait for one file's sync before it could read the drains.
 func (d *Dir) use(do func() error) error {
+	d.using.RLock()
+	defer d.using.RUnlock()
+	if err := d.lock(); err != nil {
+		return err
+	}
+	return do()
+}
+
+// lock looks at the path each time, since the directory may have been removed or mounted over.
+func (d *Dir) lock() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if err := os.MkdirAll(d.path, 0o700); err != nil {
@@ -70,7 +83,7 @@ func (d *Dir) use(do func() error) error {
 		}
 		d.locked = dir
 	}
-	return do()
+	return nil
 }
 
 func (d *Dir) isLocked() bool {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -23,8 +24,10 @@ type counter struct {
 	close func()
 }
 
-func openCounter(path string) *counter {
-	c, dir := &counter{}, New(path)
+func openCounter(path string) *counter { return openCounterIn(New(path)) }
+
+func openCounterIn(dir *Dir) *counter {
+	c := &counter{}
 	c.File = Open(dir, Format[int64]{Name: "count", Version: 1, Current: c.Load, Restore: func(saved int64) error {
 		if saved < 0 {
 			return errors.New("it is negative")
@@ -161,4 +164,26 @@ func TestARemovedDirectoryIsMadeAgain(t *testing.T) {
 	lab.Check(t, os.Rename(dir, dir+".gone"))
 	c.close()
 	requireSaved(t, dir, 7)
+}
+
+func TestASlowSaveDelaysNoOtherFile(t *testing.T) {
+	path := t.TempDir()
+	c := openCounter(path)
+	c.Store(7)
+	c.close()
+
+	dir := New(path)
+	saving, saved := make(chan struct{}), make(chan struct{})
+	slow := Open(dir, Format[int]{Name: "slow", Version: 1, Current: sync.OnceValue(func() int {
+		close(saving)
+		<-saved
+		return 0
+	})})
+	<-saving
+	c = openCounterIn(dir)
+	lab.Eventually(t, "the other file is restored", func() bool { return c.Load() == 7 })
+	close(saved)
+	slow.Close()
+	<-slow.stopped
+	c.close()
 }
