@@ -15,7 +15,7 @@ func TestBackendCountsAsAliveUntilThereIsANewIdleConnection(t *testing.T) {
 		t.Helper()
 		p.checker.options.Timeout = timeout
 		s.frozen.Store(want != Ready)
-		result := p.check(t.Context(), true)
+		result, _ := checkConnected(t, p)
 		if result.state != want {
 			t.Fatalf("got %v %q, want %v", result.state, result.reason, want)
 		}

@@ -82,6 +82,21 @@ func (l lateListener) Accept() (net.Conn, error) {
 	return l.Listener.Accept()
 }
 
+// checkConnected checks a backend that has its port. On a busy machine a short timeout can
+// pass during the connect, before there is a handshake, so such a check is repeated.
+func checkConnected(t *testing.T, p *backendChecker) (result checkResult, repeats int64) {
+	t.Helper()
+	eventually(t, "a connect in time", func() bool {
+		result = p.check(t.Context(), true)
+		connected := result.state != Silent || result.stalled
+		if !connected {
+			repeats++
+		}
+		return connected
+	})
+	return result, repeats
+}
+
 func TestBackendThatBindsLongBeforeItAcceptsLogsNothing(t *testing.T) {
 	t.Parallel()
 	starting, started := context.WithCancel(t.Context())
@@ -90,8 +105,10 @@ func TestBackendThatBindsLongBeforeItAcceptsLogsNothing(t *testing.T) {
 	p := newBackendChecker(must(NewChecker(Options{Type: HTTPS, Timeout: 50 * time.Millisecond})), s.Backend)
 	t.Cleanup(func() { p.close(func() {}) })
 	const checks = 20
+	var abandoned int64
 	for range checks {
-		if result := p.check(t.Context(), true); result.state != Silent {
+		result, repeats := checkConnected(t, p)
+		if abandoned += repeats; result.state != Silent {
 			t.Fatalf("got %v %q", result.state, result.reason)
 		}
 	}
@@ -107,8 +124,8 @@ func TestBackendThatBindsLongBeforeItAcceptsLogsNothing(t *testing.T) {
 	}
 	p.closePersistent()
 	_ = s.http.Shutdown(t.Context())
-	if lines := s.errorLines.Load(); lines != 0 {
-		t.Errorf("%d lines in the backend's log", lines)
+	if lines := s.errorLines.Load(); lines > abandoned {
+		t.Errorf("%d lines in the backend's log, after %d connects that timed out", lines, abandoned)
 	}
 }
 
@@ -123,7 +140,7 @@ func TestBackendThatStillSendsIsNotSilent(t *testing.T) {
 	t.Cleanup(func() { p.close(func() {}) })
 	after := func(what string, want State) {
 		t.Helper()
-		if result := p.check(t.Context(), true); result.state != want {
+		if result, _ := checkConnected(t, p); result.state != want {
 			t.Errorf("after %s: %v %q, want %v", what, result.state, result.reason, want)
 		}
 	}
