@@ -8,15 +8,15 @@ TAGS := programs,soak,vm,guest
 
 # The race detector needs cgo, which Go turns off where there is no C compiler.
 RACE ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
-# Tests in the lab mostly wait, so more of them fit than there are cores.
+# So many tests in the lab keep two cores about 70% busy. With more, checks and heartbeats time out.
 PARALLEL ?= 6
 GO_TEST_FLAGS = -count=1 -parallel $(PARALLEL) $(TESTFLAGS)
 # With the race detector these take minutes more. test/e2e runs the same daemon under it.
-UNRACED := test/e2e/holder test/e2e/unrelayed test/layouts cluster/internal/simulator
+UNRACED := test/e2e/holder test/layouts cluster/internal/simulator
 QUIET_TEST := PacketLossAloneMovesNothing
 QUIET_TIME ?= 1h
 
-.PHONY: build generate demo test test-raced test-unraced test-direct test-programs test-routed test-kube soak soak-quiet vet lint clean
+.PHONY: build generate demo test test-unit test-e2e test-unrelayed test-unraced test-direct test-programs test-routed test-kube soak soak-quiet vet lint clean
 .PHONY: bench bench-relay bench-failover bench-faults bench-routed bench-kube bench-saturation
 
 build:
@@ -28,15 +28,23 @@ generate:
 demo:
 	@$(GO) run ./test/demo
 
-# Side by side, since the tests of one wait while the other compiles.
+# One after another even under -j, so that no daemon under test starves.
 test:
-	$(MAKE) -j 2 --output-sync --keep-going --no-print-directory test-raced test-unraced
+	$(MAKE) -j 1 --keep-going --no-print-directory test-unit test-e2e test-unrelayed test-unraced
 
-test-raced:
-	$(GO) test $(RACE) $(GO_TEST_FLAGS) ./test/e2e $$($(GO) list ./... | grep -v $(UNRACED:%=-e /%))
+# By default, the race detector makes each package's exit take a second.
+test-unit:
+	GORACE=atexit_sleep_ms=0 $(GO) test $(RACE) $(GO_TEST_FLAGS) $$($(GO) list ./... | grep -v -e /test/e2e $(UNRACED:%=-e /%))
 
+test-e2e:
+	$(GO) test $(RACE) $(GO_TEST_FLAGS) ./test/e2e
+
+test-unrelayed:
+	CGO_ENABLED=0 $(GO) test $(GO_TEST_FLAGS) ./test/e2e/unrelayed
+
+# Each of these tests needs less than half the CPU time of the others.
 test-unraced:
-	CGO_ENABLED=0 $(GO) test $(GO_TEST_FLAGS) $(UNRACED:%=./%)
+	CGO_ENABLED=0 $(GO) test -p 1 -count=1 -parallel $$((2 * $(PARALLEL))) $(TESTFLAGS) $(UNRACED:%=./%)
 
 test-direct:
 	CPVIP_TEST_FORWARDING=direct CGO_ENABLED=0 $(GO) test -p 1 $(GO_TEST_FLAGS) ./test/e2e ./test/e2e/holder ./test/layouts
