@@ -3,16 +3,18 @@ package admin
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"syscall"
 
 	"github.com/cpvip/cpvip/internal/diag"
+	"github.com/cpvip/cpvip/internal/sock"
 )
 
 func (h *HTTP) listen(address netip.AddrPort) (*boundedListener, error) {
 	// The address may not be here yet, and one file may list those of all nodes.
-	free := withDescriptor(func(fd int) error { return syscall.SetsockoptInt(fd, syscall.SOL_IP, syscall.IP_FREEBIND, 1) })
+	free := net.ListenConfig{Control: sock.Control(func(fd int) error { return syscall.SetsockoptInt(fd, syscall.SOL_IP, syscall.IP_FREEBIND, 1) })}
 	free.SetMultipathTCP(false)
 	listener, err := free.Listen(context.Background(), network(h.config.Listen, address), address.String())
 	if err != nil {

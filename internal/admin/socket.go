@@ -74,7 +74,7 @@ func listenSocket(path string) (*socketListener, error) {
 	}
 
 	// Linux gives the file the socket's own mode, so it is never open to others.
-	private := withDescriptor(func(fd int) error { return syscall.Fchmod(fd, 0o600) })
+	private := net.ListenConfig{Control: sock.Control(func(fd int) error { return syscall.Fchmod(fd, 0o600) })}
 	listener, err := private.Listen(context.Background(), "unix", path)
 	if err != nil {
 		return nil, cannotListen(path, err)
@@ -157,9 +157,4 @@ func lockDirectory(path string) (unlock func()) {
 		return !errors.Is(syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK)
 	})
 	return func() { _ = dir.Close() }
-}
-
-// withDescriptor returns a way to listen that calls prepare before the bind.
-func withDescriptor(prepare func(fd int) error) *net.ListenConfig {
-	return &net.ListenConfig{Control: sock.Control(prepare)}
 }

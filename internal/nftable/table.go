@@ -11,6 +11,8 @@ import (
 	"github.com/google/nftables"
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/cpvip/cpvip/internal/sock"
 )
 
 const (
@@ -78,14 +80,13 @@ func dial() (conn *nftables.Conn, socket *netlink.Conn, err error) {
 }
 
 func portID(socket *netlink.Conn) (id uint32) {
-	if raw, err := socket.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			name, _ := unix.Getsockname(int(fd))
-			if address, ok := name.(*unix.SockaddrNetlink); ok {
-				id = address.Pid
-			}
-		})
-	}
+	_ = sock.WithDescriptor(socket, func(fd int) error {
+		name, err := unix.Getsockname(fd)
+		if address, ok := name.(*unix.SockaddrNetlink); ok {
+			id = address.Pid
+		}
+		return err
+	})
 	return id
 }
 

@@ -1,22 +1,23 @@
 package reexec
 
 import (
-	"errors"
 	"net"
 	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cpvip/cpvip/internal/sock"
 )
 
 // Keep returns a duplicate of a socket's descriptor that stays open across Exec.
 func Keep(socket syscall.Conn) (kept int, err error) {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return -1, err
-	}
-	closed := raw.Control(func(fd uintptr) { kept, err = unix.Dup(int(fd)) })
-	return kept, errors.Join(closed, err)
+	kept = -1
+	err = sock.WithDescriptor(socket, func(fd int) (err error) {
+		kept, err = unix.Dup(fd)
+		return err
+	})
+	return kept, err
 }
 
 // Listener returns a listener for a kept descriptor, which stays open.

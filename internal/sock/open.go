@@ -55,26 +55,23 @@ func listen(address netip.AddrPort, floating bool, v6Only int32) (int32, error) 
 
 // Duplicate returns a new descriptor for an existing listener.
 func Duplicate(listener syscall.Conn) (int32, error) {
-	raw, err := listener.SyscallConn()
-	if err != nil {
-		return -1, err
-	}
-	var fd int
-	if controlErr := raw.Control(func(original uintptr) { fd, err = duplicate(original) }); controlErr != nil {
-		return -1, controlErr
-	}
+	fd := -1
+	err := WithDescriptor(listener, func(original int) (err error) {
+		fd, err = duplicate(original)
+		return err
+	})
 	return int32(fd), err
 }
 
-func duplicate(original uintptr) (int, error) {
-	if listening, _ := unix.GetsockoptInt(int(original), unix.SOL_SOCKET, unix.SO_ACCEPTCONN); listening == 0 {
+func duplicate(original int) (int, error) {
+	if listening, _ := unix.GetsockoptInt(original, unix.SOL_SOCKET, unix.SO_ACCEPTCONN); listening == 0 {
 		return -1, errors.New("it is not a listening socket")
 	}
-	if err := unix.SetNonblock(int(original), true); err != nil {
+	if err := unix.SetNonblock(original, true); err != nil {
 		return -1, err
 	}
 	setOption(int32(original), unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
-	return unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0)
+	return unix.FcntlInt(uintptr(original), unix.F_DUPFD_CLOEXEC, 0)
 }
 
 // Accept takes one client from a listener.

@@ -98,7 +98,7 @@ func (m *Machine) tickHandover() {
 				why = "reaches no serving backend" + m.services.describe("of", lacks)
 			}
 			if m.routed() && m.view.node(asked.Address).Faulty {
-				why = "cannot announce it"
+				why = cannotAnnounceCause
 			}
 			m.do(Action{Op: HandoverFailed, Text: fmt.Sprintf("%s keeps the VIP: %s %s", m.self.Name, asked.Name, why)})
 		}
