@@ -88,7 +88,7 @@ func (c *Config) hashed(d, defaults document, shared bool) (kept document) {
 			s.value = c.hashed(value, sectionDefaults, shared)
 		case []document:
 			itemDefaults, _ := defaults[i].value.([]document)
-			if len(itemDefaults) == 0 {
+			if len(itemDefaults) == 0 && len(value) > 0 {
 				itemDefaults = []document{defaultEntry(s.field.Type.Elem())}
 			}
 			items := make([]document, len(value))

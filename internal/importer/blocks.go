@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/cpvip/cpvip/internal/text"
@@ -61,11 +60,11 @@ func (t *tree) closeBlock() bool {
 // placeholder matches what a template leaves in a word: braces that are not a block's.
 const placeholder = `\{\{[^{}\n]*\}\}|\$\{[^{}\s]*\}`
 
-var templateStatement = regexp.MustCompile(`(?m)^[^#!\n]*(\{%|\{\{-? *(range|if|end)\b|<%)`)
+var templateStatement = text.Pattern(`(?m)^[^#!\n]*(\{%|\{\{-? *(range|if|end)\b|<%)`)
 
 // refuseTemplate finds loops and conditions, whose result cannot be known here.
 func refuseTemplate(src source) error {
-	match := templateStatement.FindStringIndex(src.text)
+	match := templateStatement().FindStringIndex(src.text)
 	if match == nil {
 		return nil
 	}

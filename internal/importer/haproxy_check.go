@@ -2,11 +2,11 @@ package importer
 
 import (
 	"cmp"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/text"
 )
 
 var haproxyCheckOptions = []string{
@@ -140,7 +140,7 @@ func firstRule(back *proxy, phrase string) *directive {
 }
 
 // hostHeader finds the header that older files append to the version: HTTP/1.1\r\nHost:\ example.com.
-var hostHeader = regexp.MustCompile(`(?i)\r\nHost: *(\S+)`)
+var hostHeader = text.Pattern(`(?i)\r\nHost: *(\S+)`)
 
 // readRequest reads "option httpchk" and "http-check send". Its notes quote no header, because one may hold a password.
 func (h *haproxy) readRequest(c *haproxyCheck, request, send *directive) {
@@ -149,7 +149,7 @@ func (h *haproxy) readRequest(c *haproxyCheck, request, send *directive) {
 	if request.word(3) != "" {
 		method = request.word(2)
 	}
-	if match := hostHeader.FindStringSubmatch(version); match != nil {
+	if match := hostHeader().FindStringSubmatch(version); match != nil {
 		c.host, version = option{request.at, match[1]}, strings.Replace(version, match[0], "", 1)
 	} else if host := request.word(5); host != "" && !strings.Contains(version, "\n") {
 		c.host, version = option{request.at, host}, ""

@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -78,9 +77,9 @@ func (h *haproxySyntax) skipsConditionally(d *directive) bool {
 
 var (
 	// haproxyPiece is a part of a word: quoted, escaped or plain. A lone quote matches last.
-	haproxyPiece    = regexp.MustCompile(`^(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.?|(?:` + placeholder + `|[^ \t#"'\\])+|.)`)
+	haproxyPiece    = text.Pattern(`^(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.?|(?:` + placeholder + `|[^ \t#"'\\])+|.)`)
 	haproxyEscapes  = strings.NewReplacer(`\r`, "\r", `\n`, "\n", `\t`, "\t", `\\`, `\`, `\`, "")
-	haproxyVariable = regexp.MustCompile(`\$(\w+)|\$\{(\w+)(?:\[\*\])?(-[^}]*)?\}`)
+	haproxyVariable = text.Pattern(`\$(\w+)|\$\{(\w+)(?:\[\*\])?(-[^}]*)?\}`)
 )
 
 func (h *haproxySyntax) split(line string) ([]string, error) {
@@ -88,13 +87,13 @@ func (h *haproxySyntax) split(line string) ([]string, error) {
 	for line = strings.TrimLeft(line, " \t"); line != "" && line[0] != '#'; line = strings.TrimLeft(line, " \t") {
 		word := ""
 		for line != "" && !strings.ContainsRune(" \t#", rune(line[0])) {
-			piece := haproxyPiece.FindString(line)
+			piece := haproxyPiece().FindString(line)
 			line = line[len(piece):]
 			switch {
 			case piece == `"` || piece == "'":
 				return nil, h.at.errorf("a quote is not closed; close it")
 			case piece[0] == '"':
-				piece = haproxyEscapes.Replace(haproxyVariable.ReplaceAllStringFunc(unquote(piece[:min(len(piece), maxWordLength+1)]), h.expand))
+				piece = haproxyEscapes.Replace(haproxyVariable().ReplaceAllStringFunc(unquote(piece[:min(len(piece), maxWordLength+1)]), h.expand))
 			case piece[0] == '\\':
 				piece = haproxyEscapes.Replace(piece)
 			default:
@@ -119,7 +118,7 @@ func (h *haproxySyntax) split(line string) ([]string, error) {
 
 // expand knows the variables that the files set. Others stay, to be reported where they matter.
 func (h *haproxySyntax) expand(reference string) string {
-	match := haproxyVariable.FindStringSubmatch(reference)
+	match := haproxyVariable().FindStringSubmatch(reference)
 	name := match[1] + match[2]
 	if value, set := h.variables[name]; set && h.expansion <= maxExpansion {
 		h.expansion += len(value)

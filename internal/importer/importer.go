@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/text"
 )
 
 // File is an input file, already decoded to UTF-8.
@@ -53,19 +54,19 @@ type source struct {
 // one may define what another names.
 type format struct {
 	name    string
-	pattern *regexp.Regexp
+	pattern func() *regexp.Regexp
 	read    func(*setup, []source) error
 }
 
 var formats = []format{
-	{"keepalived", regexp.MustCompile(`(?im)^[ \t]*(@\S+[ \t]+)?(global_defs|vrrp_(instance|script|sync_group)|virtual_server(_group)?)\b`), readKeepalived},
-	{"HAProxy", regexp.MustCompile(`(?im)^[ \t]*(global|defaults|(defaults|frontend|backend|bind|listen[ \t]+\S+)[ \t]+[^\s;{}#][^;#\n]*)[ \t]*(#.*)?$`), readHAProxy},
-	{"nginx", regexp.MustCompile(`(?im)^([^#\n]*[;}])?[ \t]*(stream|http|events|server|upstream\s+[^\s{]+)\s*(#.*\s*)?\{([^{%]|$)`), readNginx},
+	{"keepalived", text.Pattern(`(?im)^[ \t]*(@\S+[ \t]+)?(global_defs|vrrp_(instance|script|sync_group)|virtual_server(_group)?)\b`), readKeepalived},
+	{"HAProxy", text.Pattern(`(?im)^[ \t]*(global|defaults|(defaults|frontend|backend|bind|listen[ \t]+\S+)[ \t]+[^\s;{}#][^;#\n]*)[ \t]*(#.*)?$`), readHAProxy},
+	{"nginx", text.Pattern(`(?im)^([^#\n]*[;}])?[ \t]*(stream|http|events|server|upstream\s+[^\s{]+)\s*(#.*\s*)?\{([^{%]|$)`), readNginx},
 }
 
 // formatsOf returns the formats that a text looks like.
 func formatsOf(text string) []format {
-	return slices.DeleteFunc(slices.Clone(formats), func(f format) bool { return !f.pattern.MatchString(text) })
+	return slices.DeleteFunc(slices.Clone(formats), func(f format) bool { return !f.pattern().MatchString(text) })
 }
 
 func (s *setup) read(files []File) error {

@@ -62,7 +62,7 @@ func readKeepalived(s *setup, sources []source) error {
 		lists := group.take("group")
 		if len(lists) == 0 {
 			// The old syntax has the names directly in the block.
-			names := slices.DeleteFunc(slices.Clone(group.block), func(d *directive) bool { return scriptKeyword.MatchString(d.word(0)) })
+			names := slices.DeleteFunc(slices.Clone(group.block), func(d *directive) bool { return scriptKeyword().MatchString(d.word(0)) })
 			lists = append(lists, &directive{block: names})
 		}
 		for _, list := range lists {

@@ -2,7 +2,6 @@ package importer
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -10,8 +9,8 @@ import (
 )
 
 var (
-	scriptPlaceholder = regexp.MustCompile(placeholder)
-	shellOperator     = regexp.MustCompile(`^(\d?[<>]|[|&;])|;$`)
+	scriptPlaceholder = text.Pattern(placeholder)
+	shellOperator     = text.Pattern(`^(\d?[<>]|[|&;])|;$`)
 )
 
 // scriptReader reads the notify lines of instances and sync groups.
@@ -107,14 +106,14 @@ func (r *scriptReader) command(block, d *directive) []string {
 		r.notes.add(Warning, d.at, "%s is left out, because %v", d.lower(0), err)
 		return nil
 	}
-	if slices.ContainsFunc(command, shellOperator.MatchString) {
+	if slices.ContainsFunc(command, shellOperator().MatchString) {
 		r.notes.add(Warning, d.at, "%s: no shell reads this line, so a sign such as > or | is only an argument; if you meant it for a shell, move the line into a script", d.lower(0))
 	}
 	return command
 }
 
 func parseScript(line string) (command, user []string, _ error) {
-	if scriptPlaceholder.MatchString(line) {
+	if scriptPlaceholder().MatchString(line) {
 		return nil, nil, errors.New("it has a variable or a placeholder; replace that with its value")
 	}
 	words, err := splitScript(line)

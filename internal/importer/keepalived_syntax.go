@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/cpvip/cpvip/internal/text"
@@ -9,10 +8,10 @@ import (
 
 var (
 	// keepalivedToken is a password, whatever its characters; a comment; a string; a brace; or a word.
-	keepalivedToken      = regexp.MustCompile(`auth_pass[ \t]+\S+|[#!].*|"[^"]*"|(?:` + placeholder + `|[^\s{}#!])+|[{}]`)
-	keepalivedDefinition = regexp.MustCompile(`^\$([A-Za-z_]\w*)=([^#!]*)`)
-	keepalivedVariable   = regexp.MustCompile(`\$\{\w+\}|\$\w+`)
-	keepalivedCondition  = regexp.MustCompile(`^@\S+\s*`)
+	keepalivedToken      = text.Pattern(`auth_pass[ \t]+\S+|[#!].*|"[^"]*"|(?:` + placeholder + `|[^\s{}#!])+|[{}]`)
+	keepalivedDefinition = text.Pattern(`^\$([A-Za-z_]\w*)=([^#!]*)`)
+	keepalivedVariable   = text.Pattern(`\$\{\w+\}|\$\w+`)
+	keepalivedCondition  = text.Pattern(`^@\S+\s*`)
 )
 
 // keepalivedSyntax reads one file, whose statements end with their lines.
@@ -42,11 +41,11 @@ func parseKeepalived(s *setup, src source) (*directive, error) {
 }
 
 func (k *keepalivedSyntax) readLine(at place, line string) error {
-	if condition := keepalivedCondition.FindString(line); condition != "" {
+	if condition := keepalivedCondition().FindString(line); condition != "" {
 		line = line[len(condition):]
 		k.notes.add(Changed, at, "this line was only for some nodes (@); it now applies to all, because all nodes share one config")
 	}
-	if definition := keepalivedDefinition.FindStringSubmatch(line); definition != nil {
+	if definition := keepalivedDefinition().FindStringSubmatch(line); definition != nil {
 		value := strings.TrimSpace(definition[2])
 		if text.HasStrayByte(value) {
 			return at.strayByteError()
@@ -67,7 +66,7 @@ func (k *keepalivedSyntax) readLine(at place, line string) error {
 
 	defer k.endStatement()
 	for {
-		span := keepalivedToken.FindStringIndex(line)
+		span := keepalivedToken().FindStringIndex(line)
 		if span == nil {
 			return nil
 		}
@@ -77,7 +76,7 @@ func (k *keepalivedSyntax) readLine(at place, line string) error {
 		case token[0] == '#', token[0] == '!':
 		case strings.HasPrefix(token, "auth_pass"):
 			err = k.addWord(at, "auth_pass")
-		case k.current == nil && scriptKeyword.MatchString(token):
+		case k.current == nil && scriptKeyword().MatchString(token):
 			var script string
 			script, line = cutScript(line)
 			if err = k.addWord(at, token); err == nil {
@@ -104,7 +103,7 @@ func (k *keepalivedSyntax) expand(at place, line string) (string, error) {
 			return line, nil
 		}
 		added := 0
-		expanded := keepalivedVariable.ReplaceAllStringFunc(line, func(reference string) string {
+		expanded := keepalivedVariable().ReplaceAllStringFunc(line, func(reference string) string {
 			value, set := k.variables[strings.Trim(reference, "${}")]
 			if added += len(value); !set || added > maxWordLength {
 				return reference

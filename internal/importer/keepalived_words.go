@@ -2,13 +2,14 @@ package importer
 
 import (
 	"errors"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/cpvip/cpvip/internal/text"
 )
 
 // scriptKeyword starts a line whose quotes follow the rules in this file.
-var scriptKeyword = regexp.MustCompile(`(?i)^notify(_\w+)?$`)
+var scriptKeyword = text.Pattern(`(?i)^notify(_\w+)?$`)
 
 // cutScript splits what follows such a keyword, before a comment or the block's end.
 func cutScript(line string) (script, rest string) {
@@ -74,11 +75,11 @@ func splitScript(text string) (words []string, _ error) {
 	return words, nil
 }
 
-var numericEscape = regexp.MustCompile(`^(?:x([0-9a-fA-F]{1,2})|([0-7]{1,3}))`)
+var numericEscape = text.Pattern(`^(?:x([0-9a-fA-F]{1,2})|([0-7]{1,3}))`)
 
 // cutEscape reads what follows a backslash.
 func cutEscape(text string) (c byte, rest string) {
-	if match := numericEscape.FindStringSubmatch(text); match != nil {
+	if match := numericEscape().FindStringSubmatch(text); match != nil {
 		digits, base := match[1], 16
 		if digits == "" {
 			digits, base = match[2], 8

@@ -1,22 +1,22 @@
 package importer
 
 import (
-	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/cpvip/cpvip/internal/text"
 	"github.com/cpvip/cpvip/internal/yamldoc"
 )
 
 var (
-	manifestPattern = regexp.MustCompile(`(?m)^[ {-]*"?(apiVersion|kind)"? *:`)
+	manifestPattern = text.Pattern(`(?m)^[ {-]*"?(apiVersion|kind)"? *:`)
 	// kubeVIPPattern finds the keys of kube-vip's Helm values and config file, which have no kind.
-	kubeVIPPattern = regexp.MustCompile(`(?im)^config *:|(^|[{,])[ -]*["']?((cp|svc|lb)_enable|vip_\w+|` + strings.Join(kubeVIPFileKeys, "|") + `)["']? *:`)
+	kubeVIPPattern = text.Pattern(`(?im)^config *:|(^|[{,])[ -]*["']?((cp|svc|lb)_enable|vip_\w+|` + strings.Join(kubeVIPFileKeys, "|") + `)["']? *:`)
 )
 
 func isYAML(text string) bool {
-	return manifestPattern.MatchString(text) || kubeVIPPattern.MatchString(text) && len(formatsOf(text)) == 0
+	return manifestPattern().MatchString(text) || kubeVIPPattern().MatchString(text) && len(formatsOf(text)) == 0
 }
 
 // manifests searches YAML files of any kind for kube-vip's settings, and for
@@ -109,7 +109,7 @@ func (m *manifests) searchText(inner source, followYAML bool) error {
 		}
 	case followYAML && strings.Contains(inner.text, "kube-vip"):
 		return m.read(inner)
-	case followYAML && kubeVIPPattern.MatchString(inner.text):
+	case followYAML && kubeVIPPattern().MatchString(inner.text):
 		// Any program's text may look like this, so it need not be valid YAML.
 		if _, err := parseYAML(inner); err == nil {
 			return m.read(inner)

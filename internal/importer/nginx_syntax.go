@@ -1,14 +1,15 @@
 package importer
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/cpvip/cpvip/internal/text"
 )
 
 // nginxToken is a comment, a string, a word, or one other character. Comments
 // and strings start only where a word does.
-var nginxToken = regexp.MustCompile(`(?s)#[^\n]*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?:` + placeholder + `|\\.|[^\s{};"'])(?:` + placeholder + `|\\.|[^\s{};])*|\S`)
+var nginxToken = text.Pattern(`(?s)#[^\n]*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?:` + placeholder + `|\\.|[^\s{};"'])(?:` + placeholder + `|\\.|[^\s{};])*|\S`)
 
 // parseNginx reads one file, whose statements end with semicolons.
 func parseNginx(src source) (*directive, error) {
@@ -16,7 +17,7 @@ func parseNginx(src source) (*directive, error) {
 		return nil, err
 	}
 	t, at, read := newTree(), src.start.plus(1), 0
-	for _, span := range nginxToken.FindAllStringIndex(src.text, -1) {
+	for _, span := range nginxToken().FindAllStringIndex(src.text, -1) {
 		at.line += strings.Count(src.text[read:span[0]], "\n")
 		read = span[0]
 

@@ -1,9 +1,10 @@
 package importer
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/cpvip/cpvip/internal/text"
 )
 
 // maxNotifyScript stays well below the kernel's limit for one argument.
@@ -55,7 +56,7 @@ func (s *setup) noteHook(h hook) {
 		"nothing runs when a node starts as a standby, and notifyTimeout ends them after 30s")
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:,@+-]+$`)
+var plainWord = text.Pattern(`^[\w./:,@+-]+$`)
 
 // shellLine quotes a command. With exec, a name such as eval is a program and not the shell's own.
 func shellLine(command []string) string {
@@ -64,7 +65,7 @@ func shellLine(command []string) string {
 	}
 	words := slices.Clone(command)
 	for i, word := range words {
-		if !plainWord.MatchString(word) {
+		if !plainWord().MatchString(word) {
 			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}

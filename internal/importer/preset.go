@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cpvip/cpvip/internal/config"
+	"github.com/cpvip/cpvip/internal/text"
 )
 
 // supervisorPort is where RKE2's nodes join.
@@ -18,10 +19,10 @@ func presetNamed(name string) config.Preset {
 
 // distributionPatterns match each distribution's paths, and its kinds in Cluster API.
 // Annotations would mislead, because RKE2 uses those of k3s.
-var distributionPatterns = map[string]*regexp.Regexp{
-	"kubeadm": regexp.MustCompile(`/etc/kubernetes/|^KubeadmControlPlane`),
-	"k3s":     regexp.MustCompile(`/rancher/k3s/|^KThreesControlPlane`),
-	"rke2":    regexp.MustCompile(`/rancher/rke2/|^RKE2ControlPlane`),
+var distributionPatterns = map[string]func() *regexp.Regexp{
+	"kubeadm": text.Pattern(`/etc/kubernetes/|^KubeadmControlPlane`),
+	"k3s":     text.Pattern(`/rancher/k3s/|^KThreesControlPlane`),
+	"rke2":    text.Pattern(`/rancher/rke2/|^RKE2ControlPlane`),
 }
 
 // findDistribution looks at a file's name, or at a value in a manifest.
@@ -31,7 +32,7 @@ func (s *setup) findDistribution(at place, text string) {
 		return
 	}
 	for name, pattern := range distributionPatterns {
-		if pattern.MatchString(text) {
+		if pattern().MatchString(text) {
 			s.distributions[name] = cmp.Or(s.distributions[name], at)
 		}
 	}

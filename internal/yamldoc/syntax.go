@@ -11,22 +11,22 @@ import (
 	"github.com/cpvip/cpvip/internal/text"
 )
 
-var libraryError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+var libraryError = text.Pattern(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 
 // typos are the usual reasons for a syntax error, as they look on its line.
 var typos = []struct {
-	pattern    *regexp.Regexp
+	pattern    func() *regexp.Regexp
 	cause, fix string
 }{
-	{regexp.MustCompile(`^[^#]*\x{FFFD}`), text.StrayByteCause, text.StrayByteFix("FILE")},
-	{regexp.MustCompile(`^ *\t`), "the line is indented with a tab", "indent with spaces"},
-	{regexp.MustCompile(`^(<{7}|={7}|>{7})`), "the line is a marker of a merge conflict", "resolve the conflict"},
-	{regexp.MustCompile("^```"), "the line is a Markdown fence", "remove it, and the one at the end"},
-	{regexp.MustCompile(`[\x00-\x08\x0b-\x1f\x7f]`), "the line has a control character", "remove it"},
-	{regexp.MustCompile(`^[ -]*[A-Za-z]+:[^ ]`), "there is no space after the colon", `write "key: value"`},
-	{regexp.MustCompile(`^[ -]*[A-Za-z]+ *=`), `the line has "=" where YAML has a colon`, `write "key: value"`},
-	{regexp.MustCompile(`[^"]\[[0-9A-Fa-f:.]+\]:\d`), "YAML takes the brackets of an IPv6 address for a list", `put it in quotes, as in "[2001:db8::1]:6443"`},
-	{regexp.MustCompile("(: |- )[*&!%@`|>,]"), "a value starts with a character that is special in YAML", "put the value in single quotes"},
+	{text.Pattern(`^[^#]*\x{FFFD}`), text.StrayByteCause, text.StrayByteFix("FILE")},
+	{text.Pattern(`^ *\t`), "the line is indented with a tab", "indent with spaces"},
+	{text.Pattern(`^(<{7}|={7}|>{7})`), "the line is a marker of a merge conflict", "resolve the conflict"},
+	{text.Pattern("^```"), "the line is a Markdown fence", "remove it, and the one at the end"},
+	{text.Pattern(`[\x00-\x08\x0b-\x1f\x7f]`), "the line has a control character", "remove it"},
+	{text.Pattern(`^[ -]*[A-Za-z]+:[^ ]`), "there is no space after the colon", `write "key: value"`},
+	{text.Pattern(`^[ -]*[A-Za-z]+ *=`), `the line has "=" where YAML has a colon`, `write "key: value"`},
+	{text.Pattern(`[^"]\[[0-9A-Fa-f:.]+\]:\d`), "YAML takes the brackets of an IPv6 address for a list", `put it in quotes, as in "[2001:db8::1]:6443"`},
+	{text.Pattern("(: |- )[*&!%@`|>,]"), "a value starts with a character that is special in YAML", "put the value in single quotes"},
 }
 
 // explain turns the library's error into one that an operator can act on.
@@ -43,7 +43,7 @@ func explain(err error, text []byte) *Error {
 			continue
 		}
 		for _, typo := range typos {
-			if typo.pattern.Match(lines[suspect-1]) {
+			if typo.pattern().Match(lines[suspect-1]) {
 				return &Error{suspect, typo.cause, typo.fix}
 			}
 		}
@@ -62,7 +62,7 @@ func explain(err error, text []byte) *Error {
 }
 
 func splitError(err error) (line int, message string) {
-	match := libraryError.FindStringSubmatch(err.Error())
+	match := libraryError().FindStringSubmatch(err.Error())
 	if match == nil {
 		return 0, "unreadable"
 	}
