@@ -24,6 +24,9 @@ func (c *Config) SharedHash() string { return c.hash(true) }
 // node whose release has no SharedHash.
 type Hashes struct{ Full, Shared string }
 
+// Hashes returns Hash and SharedHash.
+func (c *Config) Hashes() Hashes { return Hashes{Full: c.Hash(), Shared: c.SharedHash()} }
+
 // Differ reports whether two nodes disagree on a key that should be the same
 // on both. Without both shared hashes, any key counts.
 func (h Hashes) Differ(other Hashes) bool {

@@ -112,7 +112,8 @@ func (d *daemon) openFailover(cfg *config.Config) (err error) {
 		return nil
 	}
 	d.failover, err = failover.Open(failover.Options{
-		Config: cfg, NodeName: d.NodeName, Logger: d.eventLog, HostDied: d.hostDied, Saved: d.handoff.Failover, Moved: d.vipMoved,
+		Config: cfg, Hashes: d.config.Load().hashes, NodeName: d.NodeName, Logger: d.eventLog,
+		HostDied: d.hostDied, Saved: d.handoff.Failover, Moved: d.vipMoved,
 	})
 	if err != nil {
 		return err

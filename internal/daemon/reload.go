@@ -24,9 +24,9 @@ var errReloadInterrupted = errors.New("the daemon is stopping, and has not reloa
 // activeConfig is the config that the daemon is using. It is replaced, never changed.
 type activeConfig struct {
 	*config.Config
-	text             []byte
-	hash, sharedHash string
-	loaded           time.Time
+	text   []byte
+	hashes config.Hashes
+	loaded time.Time
 	// weakSecret only raises a warning, since refusing it would take a running cluster down.
 	weakSecret bool
 	// refusal is why the last reload was refused; nil if it was not.
@@ -34,7 +34,7 @@ type activeConfig struct {
 }
 
 func (d *daemon) activate(cfg *config.Config, text []byte) {
-	next := &activeConfig{Config: cfg, text: text, hash: cfg.Hash(), sharedHash: cfg.SharedHash(), loaded: time.Now()}
+	next := &activeConfig{Config: cfg, text: text, hashes: cfg.Hashes(), loaded: time.Now()}
 	if len(cfg.VIPs) > 0 {
 		secrets, _ := cfg.ReadSecrets() // configReader has read them.
 		next.weakSecret = config.CheckSecrets(secrets) != nil

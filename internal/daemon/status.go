@@ -18,7 +18,7 @@ func (d *daemon) LocalStatus() status.Status {
 		Started:        d.handoff.Started,
 		Role:           status.RoleNone,
 		Steering:       "none",
-		Config:         status.Config{Path: cfg.Path, Hash: cfg.hash, SharedHash: cfg.sharedHash, Loaded: cfg.loaded},
+		Config:         status.Config{Path: cfg.Path, Hash: cfg.hashes.Full, SharedHash: cfg.hashes.Shared, Loaded: cfg.loaded},
 		ServicesSeenBy: d.NodeName,
 		Events:         d.latestEvents(),
 	}

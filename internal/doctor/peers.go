@@ -116,7 +116,7 @@ func (x *exam) peerFindings(p peer) []diag.Finding {
 	if p.Meta.Name == x.NodeName {
 		findings = append(findings, diag.NameClash.New("peer %s is also named %s", p.address, p.Meta.Name))
 	}
-	own := config.Hashes{Full: x.Config.Hash(), Shared: x.Config.SharedHash()}
+	own := x.Config.Hashes()
 	if own.Differ(config.Hashes{Full: p.Meta.ConfigHash, Shared: p.Meta.SharedConfigHash}) {
 		findings = append(findings, diag.ConfigDiffers.New("peer %s (%s) runs config %s, and %s is %s", p.Meta.Name, p.address, p.Meta.ConfigHash, x.Config.Path, own.Full))
 	}

@@ -23,7 +23,9 @@ import (
 
 // Options are what a Failover is made from.
 type Options struct {
-	Config   *config.Config
+	Config *config.Config
+	// Hashes are those of Config.
+	Hashes   config.Hashes
 	NodeName string
 	Logger   *zap.Logger
 	// HostDied is called on the holder when a member's host has died.
@@ -84,7 +86,7 @@ func (f *Failover) Attach(b *balancer.Balancer, forwarder *forwarding.Forwarder,
 	}
 	options := cluster.Options{
 		Name: f.options.NodeName, Version: status.Version, VIPs: cfg.VIPs, Port: cfg.GossipPort,
-		Seat: f.seat.forCluster(), Logger: f.options.Logger, Answer: answer, Settings: settings(cfg, f.secrets),
+		Seat: f.seat.forCluster(), Logger: f.options.Logger, Answer: answer, Settings: settings(cfg, f.options.Hashes, f.secrets),
 		HostDied:      f.options.HostDied,
 		ClientAnswers: f.clientAnswers,
 	}
@@ -152,7 +154,7 @@ func (f *Failover) Reload(current, next *config.Config, applyRest func() error) 
 	applyRouting()
 	f.peers.Store(&next.Peers)
 	newSecrets, f.secrets = !slices.Equal(secrets, f.secrets), secrets
-	return newSecrets, f.Cluster.Configure(settings(next, secrets))
+	return newSecrets, f.Cluster.Configure(settings(next, next.Hashes(), secrets))
 }
 
 // CanSteer reports whether Reload could apply a config, which it cannot if the daemon began with no need to steer.

@@ -25,10 +25,10 @@ func readSecrets(cfg *config.Config) ([]string, error) {
 	return config.Reveal(secrets), err
 }
 
-func settings(cfg *config.Config, secrets []string) cluster.Settings {
+func settings(cfg *config.Config, hashes config.Hashes, secrets []string) cluster.Settings {
 	return cluster.Settings{
 		Peers: cfg.Peers, Secrets: secrets, FailoverTime: cfg.FailoverTime, ForgetAfter: cfg.ForgetAfter, Services: servicesOnVIPs(cfg),
-		BackendPort: firstBackendPort(cfg), ConfigHash: cfg.Hash(), SharedConfigHash: cfg.SharedHash(),
+		BackendPort: firstBackendPort(cfg), ConfigHash: hashes.Full, SharedConfigHash: hashes.Shared,
 		AskByTCP: cfg.ConflictCheck == config.ConflictTCP, AlsoAskByTCP: cfg.ConflictCheck == config.ConflictAuto, RouteLifetime: routeLifetime(cfg),
 	}
 }
