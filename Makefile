@@ -79,8 +79,8 @@ bench-faults:
 		-benchtime 5x $(BENCHFLAGS) ./test/e2e ./test/e2e/holder ./test/e2e/unrelayed
 
 bench-routed:
-	$(GO) test -tags programs -timeout 1h -run '^$$' -bench 'Outage|Waking|Cost' -benchtime 5x $(BENCHFLAGS) ./test/routed
-	$(GO) test -tags programs -timeout 1h -run '^$$' -bench FullTable -benchtime 1x $(BENCHFLAGS) ./test/routed
+	$(GO) test -tags programs -timeout 1h -run '^$$' -bench 'Outage|Waking|Cost' -benchtime 5x ./test/routed $(BENCHFLAGS)
+	$(GO) test -tags programs -timeout 1h -run '^$$' -bench FullTable -benchtime 1x ./test/routed $(BENCHFLAGS)
 
 bench-saturation:
 	$(GO) run ./test/bench/outage -saturate 10m

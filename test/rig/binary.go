@@ -53,20 +53,25 @@ var binary = sync.OnceValues(func() (string, error) {
 	// In the lab's scratch space, any user can run it and it goes with the lab.
 	path := filepath.Join(os.TempDir(), "cpvip")
 	if prebuilt := os.Getenv(binaryVariable); prebuilt != "" {
-		program, err := os.ReadFile(prebuilt)
-		if err != nil {
-			return "", fmt.Errorf("%s: %w", binaryVariable, err)
-		}
-		// A fork while the copy is open would leave it too busy to run.
-		syscall.ForkLock.Lock()
-		defer syscall.ForkLock.Unlock()
-		return path, os.WriteFile(path, program, 0o755)
+		return path, CopyProgram(prebuilt, path)
 	}
 	if err := dependOnSources(); err != nil {
 		return "", err
 	}
 	return path, goInCheckout("build", fmt.Sprintf("-race=%t", raceEnabled()), "-ldflags=-w", "-o", path, "./cmd/cpvip")
 })
+
+// CopyProgram makes a copy that any user can run.
+func CopyProgram(from, to string) error {
+	program, err := os.ReadFile(from)
+	if err != nil {
+		return fmt.Errorf("copy the program to test: %w", err)
+	}
+	// A fork while the copy is open would leave it too busy to run.
+	syscall.ForkLock.Lock()
+	defer syscall.ForkLock.Unlock()
+	return os.WriteFile(to, program, 0o755)
+}
 
 func raceEnabled() bool {
 	info, ok := debug.ReadBuildInfo()
