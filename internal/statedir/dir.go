@@ -30,7 +30,8 @@ type Dir struct {
 
 	mu sync.Mutex
 	// locked is the open directory, which holds the lock.
-	locked *os.File
+	locked     *os.File
+	lockedInfo fs.FileInfo
 }
 
 // New returns the directory at path. It is created when a File first needs it.
@@ -70,29 +71,23 @@ func (d *Dir) lock() error {
 	if err := os.MkdirAll(d.path, 0o700); err != nil {
 		return err
 	}
-	if !d.isLocked() {
-		d.unlock()
-		dir, err := os.Open(d.path)
-		if err != nil {
-			return err
-		}
-		// A file system that has no locks is used anyway.
-		if errors.Is(syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
-			_ = dir.Close()
-			return errInUse
-		}
-		d.locked = dir
-	}
-	return nil
-}
-
-func (d *Dir) isLocked() bool {
-	if d.locked == nil {
-		return false
-	}
-	held, heldErr := d.locked.Stat()
+	// After an error the lock stays, since another file may be writing.
 	current, err := os.Stat(d.path)
-	return heldErr == nil && err == nil && os.SameFile(held, current)
+	if err != nil || d.locked != nil && os.SameFile(d.lockedInfo, current) {
+		return err
+	}
+	d.unlock()
+	dir, err := os.Open(d.path)
+	if err != nil {
+		return err
+	}
+	// A file system that has no locks is used anyway.
+	if errors.Is(syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+		_ = dir.Close()
+		return errInUse
+	}
+	d.locked, d.lockedInfo = dir, current
+	return nil
 }
 
 // readFile refuses a named pipe or a device, which could block forever.
