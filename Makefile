@@ -8,7 +8,7 @@ TAGS := programs,soak,vm,guest
 
 # The race detector needs cgo, which Go turns off where there is no C compiler.
 RACE ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
-# So many tests in the lab keep two cores about 70% busy. With more, checks and heartbeats time out.
+# This many tests in the lab keep two cores about 70% busy. With more, checks and heartbeats time out.
 PARALLEL ?= 6
 GO_TEST_FLAGS = -count=1 -parallel $(PARALLEL) $(TESTFLAGS)
 # With the race detector these take minutes more. test/e2e runs the same daemon under it.
@@ -34,7 +34,7 @@ test:
 
 # By default, the race detector makes each package's exit take a second.
 test-unit:
-	GORACE=atexit_sleep_ms=0 $(GO) test $(RACE) $(GO_TEST_FLAGS) $$($(GO) list ./... | grep -v -e /test/e2e $(UNRACED:%=-e /%))
+	GORACE=atexit_sleep_ms=0 $(GO) test $(RACE) $(GO_TEST_FLAGS) $$($(GO) list ./... | grep -v -e '/test/e2e$$' -e /test/e2e/unrelayed $(UNRACED:%=-e /%))
 
 test-e2e:
 	$(GO) test $(RACE) $(GO_TEST_FLAGS) ./test/e2e
@@ -42,7 +42,7 @@ test-e2e:
 test-unrelayed:
 	CGO_ENABLED=0 $(GO) test $(GO_TEST_FLAGS) ./test/e2e/unrelayed
 
-# Each of these tests needs less than half the CPU time of the others.
+# A test here needs less than half the CPU time of one in test/e2e, so twice as many fit.
 test-unraced:
 	CGO_ENABLED=0 $(GO) test -p 1 -count=1 -parallel $$((2 * $(PARALLEL))) $(TESTFLAGS) $(UNRACED:%=./%)
 
