@@ -283,8 +283,5 @@ func TestRestartOutlastsAProgramThatIsSlowToStart(t *testing.T) {
 }
 
 func installProgram(t *testing.T, path, content string, mode os.FileMode) {
-	// A fork while the file is open would leave it too busy to run.
-	syscall.ForkLock.Lock()
-	defer syscall.ForkLock.Unlock()
-	lab.Check(t, os.WriteFile(path, []byte(content), mode))
+	lab.Check(t, rig.WriteProgram(path, []byte(content), mode))
 }

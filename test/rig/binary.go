@@ -67,10 +67,15 @@ func CopyProgram(from, to string) error {
 	if err != nil {
 		return fmt.Errorf("copy the program to test: %w", err)
 	}
-	// A fork while the copy is open would leave it too busy to run.
+	return WriteProgram(to, program, 0o755)
+}
+
+// WriteProgram writes a file that is about to be run.
+func WriteProgram(path string, content []byte, mode fs.FileMode) error {
+	// A fork while the file is open would leave it too busy to run.
 	syscall.ForkLock.Lock()
 	defer syscall.ForkLock.Unlock()
-	return os.WriteFile(to, program, 0o755)
+	return os.WriteFile(path, content, mode)
 }
 
 func raceEnabled() bool {
