@@ -140,6 +140,7 @@ func TestWhatCannotBeDirectIsRelayed(t *testing.T) {
 	}
 	holder := c.Nodes[0]
 	holder.Start(unit)
+	c.AwaitHolder()
 	holder.AwaitStatus("a node alone has proven nothing", func(s status.Status) bool {
 		return strings.Contains(rig.Backend(s, holder.APIAddress()).ForwardingReason, "no other node")
 	})
